@@ -1,0 +1,346 @@
+"""The result of a run. Its fields are the fields of NAME.json, so their names are fixed.
+
+A field added later needs a default, so that committed reports still open.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import dataclass, field, is_dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+FORMAT = 1
+
+Interval = tuple[float | None, float | None]
+"""An end is None where the interval is open on that side."""
+
+Verdict = Literal[
+    "invalid", "do_not_ship", "ship", "keep_running", "no_effect", "inconclusive", "different"
+]
+Outcome = Literal["better", "worse", "different", "unclear", "untested"]
+GuardrailStatus = Literal["passed", "failed", "unresolved"]
+Stopping = Literal["fixed", "sequential", "anytime"]
+
+
+@dataclass(frozen=True)
+class Size:
+    """An `mde` or `margin`: a share of the baseline, or an amount in the metric's own units."""
+
+    amount: float
+    relative: bool
+
+
+@dataclass(frozen=True)
+class Group:
+    """One variant's estimate. `n` counts units, or rows for a quantile."""
+
+    n: int
+    value: float | None = None
+    sd: float | None = None
+    ci: Interval | None = None
+    pending: int = 0
+    sd_mle: float | None = None
+    clusters: int | None = None
+    unadjusted: float | None = None
+    """The value before regression adjustment."""
+    counts: dict[str, int] | None = None
+    """Units by category, for a category metric."""
+
+
+@dataclass(frozen=True)
+class Effect:
+    effect: float | None
+    effect_ci: Interval | None
+    lift: float | None
+    lift_ci: Interval | None
+
+
+@dataclass(frozen=True)
+class TimelinePoint:
+    """The effect over the `n` units first exposed up to and including `day`."""
+
+    day: str
+    n: int
+    effect: float | None
+    effect_ci: Interval | None
+
+
+@dataclass(frozen=True)
+class CountTable:
+    """Observed beside expected counts of a chi-square test, as [row][column]."""
+
+    rows: list[str]
+    columns: list[str]
+    observed: list[list[float]]
+    expected: list[list[float]]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`variant` against `baseline`, or against the metric's target when `baseline` is None."""
+
+    variant: str
+    baseline: str | None
+    test: str
+    why: str
+    """Why this test was used, and why anything in it is None or does not decide."""
+    statistic: float | None = None
+    df: float | None = None
+    p_value: float | None = None
+    p_adjusted: float | None = None
+    significant: bool = False
+    effect: float | None = None
+    effect_ci: Interval | None = None
+    lift: float | None = None
+    lift_ci: Interval | None = None
+    chance_to_win: float | None = None
+    outcome: Outcome = "untested"
+    """`better`, `worse` and `different` are significant after correction; `unclear` is not."""
+    decides: bool = False
+    """False where the p-value cannot be trusted or does not exist."""
+    guardrail: GuardrailStatus | None = None
+    critical_value: float | None = None
+    """What the statistic (its size, when two-sided) must pass, before any correction."""
+    interval_note: str | None = None
+    """What the interval is, where it does not invert the test."""
+    counts: CountTable | None = None
+    unadjusted: Effect | None = None
+    uncapped: Effect | None = None
+    timeline: list[TimelinePoint] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Omnibus:
+    """A test that several groups are all alike. It never decides."""
+
+    test: Literal["chi_square", "welch_anova", "cochran_q"]
+    statistic: float
+    df: float
+    p_value: float
+    df_denominator: float | None = None
+
+
+@dataclass(frozen=True)
+class Segment:
+    groups: dict[str, Group]
+    comparisons: dict[str, Comparison]
+
+
+@dataclass(frozen=True)
+class Clip:
+    """A `cap` or `floor` as applied."""
+
+    kind: Literal["cap", "floor"]
+    side: Literal["value", "numerator", "denominator"]
+    at: float
+    percentile: float | None
+    """As typed: 99.9 for `p99.9`."""
+    units: dict[str, int]
+    """Units clipped, by variant."""
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    coefficients: dict[str, float]
+    dropped: list[str]
+    """Covariates that were constant, or collinear with earlier ones."""
+    variance_removed: float
+    """A share, from 0 to 1."""
+
+
+@dataclass(frozen=True)
+class Metric:
+    type: Literal["conversion", "mean", "ratio", "quantile", "category"]
+    role: Literal["primary", "guardrail", "secondary"]
+    better: Literal["higher", "lower"]
+    format: Literal["number", "percent", "currency"]
+    alternative: Literal["two_sided", "greater", "less"]
+    groups: dict[str, Group]
+    comparisons: dict[str, Comparison]
+    omnibus: Omnibus | None = None
+    segments: dict[str, dict[str, Segment]] = field(default_factory=dict)
+    heterogeneity: dict[str, dict[str, Omnibus]] = field(default_factory=dict)
+    """By segment, then comparison: whether the effect differs between the segment's values."""
+    description: str | None = None
+    mde: Size | None = None
+    margin: Size | None = None
+    target: float | dict[str, float] | None = None
+    quantile: float | None = None
+    clips: list[Clip] = field(default_factory=list)
+    adjustment: Adjustment | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    status: Literal["pass", "warn", "fail"]
+    p_value: float | None
+    message: str
+    waived: str | None = None
+    """The spec's reason, when it turned a failure into a warning."""
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """What one step from rows to units left out."""
+
+    step: str
+    counted: Literal["rows", "units"]
+    by_variant: dict[str, int]
+    """Also holds `(none)` for rows that belong to no variant."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a plan has come. Dates are ISO text."""
+
+    start: str
+    end: str | None
+    planned_units: int | None
+    units: int
+    days: int
+    share: float | None
+    started: bool
+    complete: bool
+    enrolment_closed: str | None = None
+    expected_end: str | None = None
+    waiting_for: list[str] = field(default_factory=list)
+    """The sources (`data`, or a table's name) that have not reached the day the plan needs."""
+    detectable: dict[str, Size] = field(default_factory=dict)
+    """By primary metric: the effect that the data so far would find with 80% power."""
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    verdict: Verdict
+    variant: str | None
+    tied_with: list[str]
+    by_variant: dict[str, Verdict]
+    reasons: list[str]
+    """Plain sentences. The first gives the verdict with the size of the effect."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    date: str
+    outcome: Literal["shipped", "rolled_back", "abandoned"]
+    variant: str | None = None
+    by: str | None = None
+    note: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    format: int = FORMAT
+    name: str
+    out_of_date: str | None = None
+    """The error of the latest run, when it was refused and this is the last good report."""
+    title: str | None = None
+    hypothesis: str | None = None
+    owner: str | None = None
+    spec_hash: str
+    as_of: str | None
+    as_of_given: bool = False
+    """Whether `as_of` came from `--as-of` or the decision, and not from the data."""
+    alpha: float
+    correction: Literal["holm", "benjamini_hochberg", "none"]
+    stopping: Stopping
+    stopping_note: str
+    """What the rule means for the reader, and why its intervals are wider if they are."""
+    watched: bool = False
+    """Whether a final report was followed by more units, which forces `anytime`."""
+    recommendation: Recommendation
+    decision: Decision | None = None
+    progress: Progress | None = None
+    control: str | None
+    units: dict[str, int]
+    checks: dict[str, Check]
+    metrics: dict[str, Metric]
+    left_out: list[LeftOut] = field(default_factory=list)
+    spec: dict[str, Any] = field(default_factory=dict)
+    """The keys that the spec set, after `extends`, in a normal form."""
+    sql: list[str] = field(default_factory=list)
+
+    def to_json(self) -> str:
+        return _json_text(_plain(self.rounded()), 0) + "\n"
+
+    @staticmethod
+    def from_json(text: str | bytes) -> Result:
+        """Raises ValueError for text that is not a report."""
+        return _reader().validate_json(text)
+
+    def rounded(self) -> Result:
+        """With the digits that reports keep, so that threads and engines cannot change a byte."""
+        result: Result = _rounded(self)
+        return result
+
+    def _repr_html_(self) -> str:
+        from importlib import import_module
+
+        # By name, because the layer that renders sits above this one.
+        return str(import_module("abtest.report").notebook_html(self))
+
+
+@cache
+def _reader() -> TypeAdapter[Result]:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Result)
+
+
+def _round(number: float) -> float | None:
+    if not math.isfinite(number):
+        return None
+    size = abs(number)
+    digits = 8 if size < 1e4 else min(int(math.log10(size)) + 5, 13)
+    # Decimal data lands exactly on ties, which noise would tip either way. The first rounding
+    # puts it back on the tie. Adding zero clears a negative zero.
+    return float(f"{float(f'{number:.{min(digits + 4, 15)}g}'):.{digits}g}") + 0.0
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, float):
+        return _round(value)
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, dict):
+        return {key: _rounded(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_rounded, value))
+    return type(value)(**_rounded(vars(value)))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, TimelinePoint):
+        return _OneLine(vars(value))
+    if is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return value
+
+
+class _OneLine(dict[str, Any]):
+    """A mapping that takes one line of JSON, so that a new day is one line of a diff."""
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+
+
+def _json_text(value: Any, depth: int) -> str:
+    if type(value) is dict and value:
+        items = [f"{_encode(key)}: {_json_text(item, depth + 1)}" for key, item in value.items()]
+        opening, closing = "{}"
+    elif isinstance(value, list) and value and not isinstance(value[0], int | float):
+        items = [_json_text(item, depth + 1) for item in value]
+        opening, closing = "[]"
+    else:
+        return _encode(value)
+    indent = "\n" + "  " * depth
+    return f"{opening}{indent}  {f',{indent}  '.join(items)}{indent}{closing}"
