@@ -1,0 +1,1 @@
+"""The spec: its keys, their rules, and the loader that knows line numbers."""

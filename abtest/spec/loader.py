@@ -1,0 +1,126 @@
+"""From a file or mapping to a checked spec, with every problem pointing at its line."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from abtest.errors import AbtestError, KeyPath, Problem, suggest
+from abtest.spec import rules
+from abtest.spec.document import Document, read_document
+from abtest.spec.models import Model, Spec
+from abtest.text import shown
+
+
+@dataclass(frozen=True)
+class LoadedSpec:
+    spec: Spec
+    document: Document
+
+    def folders(self, key: KeyPath) -> list[Path]:
+        """Where a path under `key` is looked for: beside the spec, then beside its own file."""
+        files = [self.document.file, self.document.locate(Problem("", key)).file]
+        return list(dict.fromkeys(Path(file).parent if file else Path() for file in files))
+
+    @contextmanager
+    def locating_errors(self) -> Iterator[None]:
+        """Gives the problems of later stages, which know only keys, a file and a line."""
+        try:
+            yield
+        except AbtestError as error:
+            raise _refusal(self.document, error.problems) from None
+
+
+def load(source: Path | Mapping[str, Any], frame_given: bool = False) -> LoadedSpec:
+    document = read_document(source)
+    if isinstance(source, Path):
+        document.tree.setdefault("name", source.stem)
+    if frame_given:
+        document.tree.setdefault("data", {})
+    valueless = {problem.key for problem in document.problems}
+    try:
+        spec = Spec.model_validate(document.tree)
+    except ValidationError as error:
+        found = [_problem(details) for details in error.errors()]
+        found = [problem for problem in found if problem.key not in valueless]
+        found += document.problems
+        raise _refusal(document, found + _in_the_rest(document, found, frame_given)) from None
+    if found := document.problems + list(rules.problems(spec, frame_given)):
+        raise _refusal(document, found)
+    return LoadedSpec(spec, document)
+
+
+def report_name(path: Path) -> str:
+    """The name that a spec's reports have, as far as a refused spec lets it be known."""
+    from pydantic import TypeAdapter
+
+    from abtest.spec.values import ReportName
+
+    try:
+        typed = read_document(path).tree.get("name", path.stem)
+        return TypeAdapter(ReportName).validate_python(typed)
+    except (AbtestError, ValidationError):
+        return path.stem
+
+
+def _in_the_rest(document: Document, found: list[Problem], frame_given: bool) -> list[Problem]:
+    """What the rules say of the parts that could be read, so that one run shows every error."""
+    broken = {problem.key[: 2 if problem.key[0] == "metrics" else 1] for problem in found}
+    tree = {key: value for key, value in document.tree.items() if (key,) not in broken}
+    metrics = tree.get("metrics", {})
+    tree["metrics"] = {name: metrics[name] for name in metrics if ("metrics", name) not in broken}
+    if "data" not in tree or ("tables",) in broken:
+        return []
+    # A misspelt section shows up as an unknown key, and must not be called missing as well.
+    return [
+        problem
+        for problem in rules.problems(Spec.model_validate(tree), frame_given)
+        if len(problem.key) > 1 and problem.key[0] in tree
+    ]
+
+
+def _refusal(document: Document, problems: Iterable[Problem]) -> AbtestError:
+    located = dict.fromkeys(map(document.locate, problems))
+    return AbtestError(*sorted(located, key=lambda found: (found.file or "", found.line or 0)))
+
+
+def _problem(details: ErrorDetails) -> Problem:
+    key, kind = details["loc"], details["type"]
+    if kind == "extra_forbidden":
+        message = f"is not a known key. {suggest(str(key[-1]), _keys_under(key[:-1]), 'keys')}"
+    elif kind == "missing":
+        message = "is required, but missing."
+    elif kind == "literal_error":
+        choices = str(details["ctx"]["expected"]).replace(" or ", ", ").replace("'", "")
+        hint = suggest(str(details["input"]), choices.split(", "))
+        listed = f" The choices are: {choices}." if hint.startswith("Did") else ""
+        message = f"{shown(details['input'])} is not allowed. {hint}{listed}"
+    elif kind in ("model_type", "dict_type"):
+        message = "must be a mapping of keys to values, like {key: value}, with a space after `:`."
+    elif kind == "list_type":
+        message = "must be a list."
+    else:
+        message = details["msg"].removeprefix("Value error, ")
+    return Problem(message, key)
+
+
+def _keys_under(path: KeyPath) -> list[str]:
+    model: type[Model] = Spec
+    steps = iter(path)
+    for step in steps:
+        annotation = model.model_fields[str(step)].annotation
+        if getattr(annotation, "__origin__", None) in (dict, list):
+            next(steps)
+        model = next(_models_in(annotation))
+    return list(model.model_fields)
+
+
+def _models_in(annotation: Any) -> Iterator[type[Model]]:
+    if not get_args(annotation) and isinstance(annotation, type) and issubclass(annotation, Model):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)

@@ -1,0 +1,26 @@
+"""Text as people save and type it."""
+
+import unicodedata
+
+# Short files give a detector too little to tell other code pages apart; those need `encoding`.
+_DETECTED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+
+
+def encoding_of(head: bytes) -> str:
+    """The encoding of a file that starts with these bytes."""
+    if head.isascii() and b"\0" not in head:  # Saves loading the detector, a tenth of a second.
+        return "utf-8"
+    import chardet
+
+    return chardet.detect(head, include_encodings=_DETECTED)["encoding"] or "utf-8"
+
+
+def fold(name: str) -> str:
+    """What two column names or variant labels share when they are the same to a reader."""
+    return " ".join(unicodedata.normalize("NFC", name.casefold()).replace("\ufeff", "").split())
+
+
+def shown(text: object) -> str:
+    """A user's text in quotes, cut short if it would swamp a message."""
+    text = str(text)
+    return f'"{text[:77]}..."' if len(text) > 80 else f'"{text}"'
