@@ -1,0 +1,44 @@
+"""The one shape that every test returns, so that sides, stopping and verdicts are written once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+Bounds = tuple[float, float]
+"""An end is infinite where nothing bounds it."""
+
+
+@dataclass(frozen=True)
+class Untestable:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One look's test of "no effect". The callables take the probability left in one tail."""
+
+    effect: float
+    lift: float | None
+    p_greater: float
+    p_less: float
+    interval: Callable[[float], Bounds]
+    lift_interval: Callable[[float], Bounds | None]
+    statistic: float | None = None
+    df: float | None = None
+    critical_value: Callable[[float], float] | None = None
+    exact_p: float | None = None
+    """The two-sided p, where it is not twice the smaller tail."""
+    interval_note: str | None = None
+
+    @property
+    def p_two_sided(self) -> float:
+        doubled = min(1.0, 2 * min(self.p_greater, self.p_less))
+        return doubled if self.exact_p is None else self.exact_p
+
+    @property
+    def direction(self) -> int:
+        """Which way the test points. A rank test can differ from the effect."""
+        return (self.p_greater < self.p_less) - (self.p_greater > self.p_less)
+
+
+def lift_of(effect: float, baseline: float) -> float | None:
+    return effect / abs(baseline) if baseline else None

@@ -1,0 +1,115 @@
+"""The permutation test of two means, from sums alone.
+
+The difference's first three moments over all relabellings are known exactly. A gamma distribution
+with those moments (Pearson type III) stands in for the rest.
+"""
+
+import math
+from dataclasses import replace
+
+from scipy import special
+
+from abtest.stats.distributions import critical, upper_tail
+from abtest.stats.estimates import Estimate
+from abtest.stats.evidence import Bounds, Evidence, Untestable, lift_of
+from abtest.stats.means import CONSTANT
+from abtest.stats.roots import crossing
+
+
+def skewness(control: Estimate, treatment: Estimate) -> float:
+    """Of the difference in means, were both variants drawn from the pooled sample."""
+    if control.cubes is None or treatment.cubes is None:
+        return 0.0
+    return _standardised(control, treatment, treatment.minus(control))[1]
+
+
+def permutation(control: Estimate, treatment: Estimate) -> Evidence | Untestable:
+    if not control.squares + treatment.squares:
+        return CONSTANT
+    effect = treatment.minus(control)
+    statistic, skew = _standardised(control, treatment, effect)
+    error = math.sqrt(control.squares + treatment.squares) / min(
+        control.observations, treatment.observations
+    )
+
+    def shifted(by: float) -> tuple[float, float]:
+        return _standardised(control, treatment, effect - by)
+
+    def scaled(log_ratio: float) -> tuple[float, float]:
+        factor = math.exp(-log_ratio)
+        squares, cubes = treatment.squares * factor**2, (treatment.cubes or 0) * factor**3
+        rescaled = replace(treatment, squares=squares, cubes=cubes)
+        return _standardised(control, rescaled, treatment.value * factor - control.value)
+
+    def interval(tail: float) -> Bounds:
+        return (
+            crossing(lambda by: _excess(*shifted(by), 1, tail), effect, error, -math.inf),
+            crossing(lambda by: _excess(*shifted(by), -1, tail), effect, error, math.inf),
+        )
+
+    def lift_interval(tail: float) -> Bounds | None:
+        if control.value * treatment.value <= 0:
+            return None
+        sign = 1 if control.value > 0 else -1
+        start, step = math.log(treatment.value / control.value), error / abs(control.value)
+        low = crossing(lambda at: _excess(*scaled(at), sign, tail), start, step, start - 20)
+        high = crossing(lambda at: _excess(*scaled(at), -sign, tail), start, step, start + 20)
+        ends = sign * math.expm1(low), sign * (math.expm1(high) if high < start + 20 else math.inf)
+        return min(ends), max(ends)
+
+    return Evidence(
+        effect=effect,
+        lift=lift_of(effect, control.value),
+        p_greater=_tail(statistic, skew),
+        p_less=_tail(-statistic, -skew),
+        interval=interval,
+        lift_interval=lift_interval,
+        statistic=statistic,
+    )
+
+
+def _standardised(control: Estimate, treatment: Estimate, effect: float) -> tuple[float, float]:
+    """The effect in standard deviations of its permutation distribution, and that one's skewness."""
+    total = control.observations + treatment.observations
+    squares = cubes = 0.0
+    for arm, gap in (
+        (control, -effect * treatment.observations / total),
+        (treatment, effect * control.observations / total),
+    ):
+        squares += arm.squares + arm.observations * gap**2
+        cubes += (arm.cubes or 0.0) + 3 * gap * arm.squares + arm.observations * gap**3
+    spread = math.sqrt(squares / total)
+    if not spread**3 or total < 3:
+        return 0.0, 0.0
+    scale = math.sqrt((total - 1) / (control.observations * treatment.observations))
+    imbalance = (control.observations - treatment.observations) / (total - 2)
+    return effect / (spread * scale * total / (total - 1)), cubes / total / spread**3 * imbalance * scale
+
+
+def _excess(statistic: float, skew: float, side: int, tail: float) -> float:
+    return critical(_tail(side * statistic, side * skew)) - critical(tail)
+
+
+def _tail(statistic: float, skew: float) -> float:
+    if abs(skew) < 1e-5:
+        return upper_tail(statistic)
+    shape = 4 / skew**2
+    position = max(shape + 2 * statistic / skew, 0.0)
+    if skew > 0:
+        tail = float(special.gammaincc(shape, position))
+    else:
+        tail = float(special.gammainc(shape, position))
+    # A gamma's short tail ends abruptly, where the data's does not, and would claim p = 0. A
+    # lognormal with the same moments reaches further, so that side takes the heavier of the two.
+    if statistic * skew >= 0:
+        return tail
+    short = _lognormal_short_tail(abs(statistic), abs(skew))
+    return max(tail, short) if statistic > 0 else min(tail, 1 - short)
+
+
+def _lognormal_short_tail(distance: float, skew: float) -> float:
+    variation = 2 * math.sinh(math.asinh(skew / 2) / 3)
+    sigma = math.sqrt(math.log1p(variation**2))
+    if distance * variation >= 1:
+        return 0.0
+    return upper_tail(-(math.log1p(-distance * variation) + sigma**2 / 2) / sigma)

@@ -1,0 +1,70 @@
+"""What an engine hands over about one metric in one group of units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Sums over independent observations: units, or clusters if those were randomised.
+
+    An observation is a vector of totals over its units. The first entry counts the units. The
+    metric's value follows, then a ratio's denominator, then covariates; a category has one entry
+    per level. Each unit's value had `origin` taken off first, so that large values keep their
+    variance.
+    """
+
+    observations: float
+    origin: Array
+    totals: Array
+    products: Array
+    cubes: Array | None
+    """Triple products of the entries before the covariates. Summary statistics give none."""
+    is_ratio: bool = False
+
+    @property
+    def units(self) -> float:
+        return float(self.totals[0])
+
+    @property
+    def first_covariate(self) -> int:
+        return 3 if self.is_ratio else 2
+
+
+@dataclass(frozen=True)
+class RankSums:
+    """Two variants ranked together, ties sharing their mean rank. Pairs are control, treatment."""
+
+    counts: tuple[float, float]
+    ranks: tuple[float, float]
+    """Sums of ranks, each less the middle rank."""
+    squares: tuple[float, float]
+    has_ties: bool
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Values in narrow bins, with each bin's count, mean and variance (over n)."""
+
+    counts: Array
+    means: Array
+    variances: Array
+
+
+@dataclass(frozen=True)
+class OrderStatistics:
+    """Values at ranks counted from 0: every one near the quantile, and fewer further out."""
+
+    count: float
+    ranks: Array
+    values: Array
+    design_effect: float = 1.0
+    """How much clustering inflates the variance of the share of rows below the quantile."""
+    clusters: float | None = None
+
+    def at(self, level: float) -> float:
+        return float(np.interp(level * (self.count - 1), self.ranks, self.values))
