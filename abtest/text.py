@@ -1,6 +1,10 @@
 """Text as people save and type it."""
 
+import re
 import unicodedata
+
+TOTAL = re.compile(r"(grand |sub-? ?)?totals?(:.*)?|sum:?|summe|gesamt(summe|ergebnis)?|totale", re.I)
+"""What spreadsheets call a row of totals."""
 
 # Short files give a detector too little to tell other code pages apart; those need `encoding`.
 _DETECTED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")

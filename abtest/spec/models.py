@@ -168,6 +168,12 @@ class Metric(Model):
     )
 
     @property
+    def sides(self) -> dict[str, str]:
+        """The columns or expressions that the metric names, by their key."""
+        keys = ("value", "numerator", "denominator", "conversions", "mean", "sd")
+        return {key: text for key in keys if (text := getattr(self, key))}
+
+    @property
     def is_descriptive(self) -> bool:
         """Whether the metric can show a difference but never a winner."""
         return self.type == "category" or self.target is not None
@@ -258,6 +264,19 @@ class Spec(Model):
     @property
     def sources(self) -> dict[str, Source]:
         return {"data": self.data, **self.tables}
+
+    def names_read(self, source: str) -> list[str]:
+        """The columns and expressions that the spec takes from a source."""
+        own = self.sources[source]
+        texts = [own.unit or self.data.unit, own.time]
+        if own is self.data:
+            texts += [self.data.variant, self.data.cluster, self.data.count]
+        attributes = [it.value for metric in self.metrics.values() for it in metric.covariates]
+        texts += [it.removeprefix(f"{source}.") for it in self.segments + attributes if it]
+        for name, metric in self.metrics.items():
+            if (metric.table or "data") == source:
+                texts += [*(list(metric.sides.values()) or [name]), metric.count]
+        return list(dict.fromkeys(filter(None, texts)))
 
     def normal_form(self) -> dict[str, Any]:
         """The keys that differ from their defaults, the same however they were typed."""

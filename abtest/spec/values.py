@@ -103,7 +103,7 @@ def read_date(raw: object) -> date:
     return day
 
 
-def _duration(raw: object) -> timedelta:
+def read_duration(raw: object) -> timedelta:
     match = re.fullmatch(r"(\d{1,6})\s*([a-z]+)", _scalar(raw).lower(), re.A)
     if not match or match[2] not in _DURATION_UNITS:
         raise ValueError(f"{shown(raw)} is not a duration. Write it like 7d, 2w, 12h or 30min.")
@@ -256,7 +256,7 @@ Count = Annotated[int, PlainValidator(_whole(1)), _NUMBER]
 Days = Annotated[int, PlainValidator(_whole(0)), _NUMBER]
 Flag = Annotated[bool, PlainValidator(_flag), _schema("boolean", "string")]
 Day = Annotated[date, PlainValidator(read_date), _written(date.isoformat), _schema("string")]
-Duration = Annotated[timedelta, PlainValidator(_duration), _written(duration_text), _TEXT]
+Duration = Annotated[timedelta, PlainValidator(read_duration), _written(duration_text), _TEXT]
 EffectSize = Annotated[
     Size, PlainValidator(read_size), _written(_size_text), _schema("string", "object")
 ]

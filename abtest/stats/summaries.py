@@ -1,5 +1,6 @@
 """What an engine hands over about one metric in one group of units."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,6 +66,12 @@ class OrderStatistics:
     design_effect: float = 1.0
     """How much clustering inflates the variance of the share of rows below the quantile."""
     clusters: float | None = None
+
+    @staticmethod
+    def of_runs(runs: Iterable[Sequence[float]]) -> "OrderStatistics":
+        """From each value's first rank, last rank and self."""
+        table = np.array(sorted(runs), dtype=np.float64)
+        return OrderStatistics(table[-1, 1] + 1, table[:, :2].ravel(), table[:, 2].repeat(2))
 
     def at(self, level: float) -> float:
         return float(np.interp(level * (self.count - 1), self.ranks, self.values))

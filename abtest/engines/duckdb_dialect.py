@@ -1,0 +1,129 @@
+"""DuckDB's SQL. As it reads the files that people save, it also knows how they spell things."""
+
+import re
+
+from abtest.sql.dialect import DateStyle, DecimalMark, Dialect
+from abtest.sql.relation import Column, StoredType
+from abtest.sql.spellings import CLOCK, CURRENCY, EITHER_MARK, number_pattern
+
+_WEEKDAY_OR_ORDINAL = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? *|([0-9])(st|nd|rd|th)\b"
+# Two-digit years come first, as %Y would read 24 as the year 24.
+_NUMERIC_DATES = {True: ["%d %m %y", "%d %m %Y"], False: ["%m %d %y", "%m %d %Y"]}
+_OTHER_DATES = [
+    *(f"{start} {year}" for start in ("%d %b", "%d %B", "%b %d", "%B %d") for year in ("%y", "%Y")),
+    *("%Y %m %d", "%Y %b %d"),
+]
+
+
+class DuckDialect(Dialect):
+    def precise_sum(self, sql: str) -> str:
+        return f"FSUM({sql})"
+
+    def microseconds(self, sql: str, stored: StoredType) -> str:
+        return f"EPOCH_US({sql if stored == 'instant' else f'CAST({sql} AS TIMESTAMP)'})"
+
+    def matches(self, text: str, pattern: str) -> str:
+        return f"REGEXP_MATCHES({text}, {self.text(pattern)})"
+
+    def replace_all(self, text: str, pattern: str, replacement: str) -> str:
+        return f"REGEXP_REPLACE({text}, {self.text(pattern)}, {self.text(replacement)}, 'g')"
+
+    def whole_division(self, dividend: str, divisor: int) -> str:
+        return f"({dividend} // {divisor})"
+
+    def first(self, value: str, order: str, condition: str) -> str:
+        return f"(MIN({{'o': {order}, 'v': {value}}}) FILTER (WHERE {condition})).v"
+
+    def bucket(self, text: str, buckets: int) -> str:
+        return f"CAST(MD5_NUMBER_LOWER({text}) % {buckets} AS INT)"
+
+    def text(self, value: str) -> str:
+        return " || CHR(0) || ".join(map(super().text, value.split("\0")))
+
+    def parse_number(self, text: str, mark: DecimalMark) -> str:
+        # COALESCE stops at the plain cast, so a clean column never pays for the rest.
+        plain = f"TRY_CAST({text} AS DOUBLE)"
+        if mark != ".":
+            undotted = f"TRY_CAST(REPLACE({text}, ',', '.') AS DOUBLE)" if mark else plain
+            plain = f"CASE WHEN NOT CONTAINS({text}, '.') THEN {undotted} END"
+        return f"COALESCE({plain}, {_MACROS[mark]}({text}))"
+
+    def parse_time(self, text: str, style: DateStyle) -> str:
+        if style.pattern:
+            whole = f"TRY_STRPTIME(TRIM({text}), {self.text(style.pattern)})"
+            day = f"TRY_STRPTIME(date_part_of({text}), {self.text(style.pattern)})"
+            return f"COALESCE(EPOCH_US({whole}), time_on({day}, {text}))"
+        formats = ", ".join(map(self.text, _NUMERIC_DATES[style.day_first] + _OTHER_DATES))
+        # A cast to TIMESTAMP drops offsets, so only the shapes that have none may take it.
+        return (
+            f"COALESCE(CASE WHEN {text} LIKE '____-__-__' OR {text} LIKE '____-__-_____:__:__' "
+            f"THEN EPOCH_US(TRY_CAST({text} AS TIMESTAMP)) "
+            f"WHEN {text} LIKE '____-__-_____:%' THEN EPOCH_US(TRY_CAST({text} AS TIMESTAMPTZ)) END, "
+            f"time_on(TRY_STRPTIME(date_words({text}), [{formats}]), {text}))"
+        )
+
+    def macros(self) -> list[str]:
+        """What `parse_number` and `parse_time` call on cells that are not plain."""
+        bare = self.replace_all("x", CURRENCY, "")
+        bare = f"TRIM(TRANSLATE({bare}, '\u2212\u2013\u00a0\u202f\u2009\u2019\t', '--   '' '))"
+        bare = self.replace_all(bare, r"^\( *(.*?) *\)$|^([^-]+?) *-$|^- +(.*)$", r"-\1\2\3")
+        readings = {}
+        for mark in ".,":
+            digits = self.replace_all("bare_number(x)", f"[^-+0-9eE%{mark}]", "")
+            readings[mark] = (
+                f"WHEN {self.matches('bare_number(x)', number_pattern(mark))} THEN "
+                f"TRY_CAST(REPLACE(REPLACE({digits}, ',', '.'), '%', 'e-2') AS DOUBLE)"
+            )
+        either = f"WHEN {self.matches('bare_number(x)', EITHER_MARK)} THEN 'inf'::DOUBLE"
+        numbers = {
+            f"{_MACROS[mark]}(x)": f"CASE WHEN x IS NULL OR {self.is_empty_word('x')} THEN NULL "
+            f"{readings[mark] if mark else ' '.join([either, *readings.values()])} "
+            "ELSE 'inf'::DOUBLE END"
+            for mark in _MACROS
+        }
+        parts = f"REGEXP_EXTRACT(x, {self.text(CLOCK)}, ['hour', 'rest', 'half', 'zone'])"
+        hour = (
+            "CASE WHEN clock.half = '' THEN clock.hour ELSE CAST(TRY_CAST(clock.hour AS INT) % 12 "
+            "+ CASE WHEN LOWER(clock.half) = 'p' THEN 12 ELSE 0 END AS VARCHAR) END"
+        )
+        words = self.replace_all("LOWER(date_part_of(x))", _WEEKDAY_OR_ORDINAL, r"\2")
+        # The cast wants an offset right after the time, and a zone's name after a space.
+        zone = self.replace_all("' ' || clock.zone", "^ (?:UTC|GMT)?([-+])|^ (Z?)$", r"\1\2")
+        bodies = {
+            "bare_number(x)": bare,
+            **numbers,
+            "date_part_of(x)": f"TRIM({self.replace_all('x', CLOCK, '')})",
+            "date_words(x)": f"REPLACE(TRIM({self.replace_all(words, '[-/., ]+', ' ')}), 'sept ', 'sep ')",
+            "clock_text(clock)": f"CASE WHEN clock.hour = '' THEN '' ELSE ' ' || {hour} || clock.rest "
+            "|| CASE WHEN LENGTH(clock.rest) = 3 THEN ':00' ELSE '' END "
+            f"|| {zone} END",
+            "time_on(day, x)": "EPOCH_US(TRY_CAST(STRFTIME(day, '%Y-%m-%d') "
+            f"|| clock_text({parts}) AS TIMESTAMPTZ))",
+        }
+        return [f"CREATE MACRO {name} AS {body}" for name, body in bodies.items()]
+
+
+_MACROS: dict[DecimalMark, str] = {
+    ".": "number_with_point",
+    ",": "number_with_comma",
+    None: "number_with_either",
+}
+
+
+def _stored_type(name: str) -> StoredType:
+    patterns: dict[StoredType, str] = {
+        "text": r"VARCHAR|JSON|UUID|ENUM\(.*\)|\"?NULL\"?",
+        "integer": "U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER",
+        "float": "FLOAT|DOUBLE",
+        "decimal": r"DECIMAL\([\d, ]*\)",
+        "boolean": "BOOLEAN",
+        "date": "DATE",
+        "timestamp": "TIMESTAMP(_[A-Z]+)?",
+        "instant": "TIMESTAMP WITH TIME ZONE|TIMESTAMPTZ.*",
+    }
+    return next((stored for stored, it in patterns.items() if re.fullmatch(it, name)), "other")
+
+
+def stored_column(name: str, type_name: str) -> Column:
+    sql, stored = DuckDialect().quote(name), _stored_type(type_name)
+    return Column(name, f"CAST({sql} AS VARCHAR)" if stored == "text" else sql, stored)

@@ -1,0 +1,189 @@
+"""DuckDB in this process: files, inline rows, data frames and .duckdb databases."""
+
+import glob
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+
+from abtest.engines.base import Engine, Row
+from abtest.engines.duckdb_dialect import DuckDialect, stored_column
+from abtest.engines.files.views import FileSource
+from abtest.engines.queries import source_sql
+from abtest.errors import KeyPath, refusal
+from abtest.spec.loader import LoadedSpec
+from abtest.spec.models import source_key
+from abtest.sql.relation import Relation
+from abtest.text import fold, shown
+
+_DIALECT = DuckDialect()
+
+
+class Embedded(Engine):
+    dialect = _DIALECT
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
+        self.connection, self.scratch = connection, scratch
+        self.relations = {}
+        self._files: dict[str, FileSource] = {}
+
+    def add_files(self, name: str, source: FileSource) -> None:
+        view = f"source_{list(self._files | {name: source}).index(name)}"
+        query, relation = source.view(view, lambda query: self._run(query, source.key).fetchall())
+        self._run(f"CREATE OR REPLACE TEMP VIEW {view} AS {query}", source.key)
+        self._files[name] = source
+        self.relations.setdefault(name, relation)
+
+    def add_table(self, name: str, sql: str, label: str, key: KeyPath, is_ordered: bool) -> None:
+        described = self._run(f"DESCRIBE SELECT * FROM {sql} AS source", key).fetchall()
+        columns = [stored_column(column, type_name) for column, type_name, *_ in described]
+        self.relations[name] = Relation(f"{sql} AS source", label, columns, is_ordered=is_ordered)
+
+    def fetch(self, query: str) -> list[Row]:
+        with self._refusing(("data",)):
+            return self._run(query).fetchall()
+
+    def keep(self, name: str, query: str) -> str:
+        self._run(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}")
+        return name
+
+    def has_repeats(self, query: str) -> bool:
+        return self._repeated(f"SELECT HASH(unit) FROM (\n{query}\n) WHERE unit IS NOT NULL")
+
+    def fetch_if_unique(self, query: str) -> list[Row] | None:
+        prints = "SELECT LIST(HASH(unit)) FILTER (WHERE unit IS NOT NULL) AS prints,"
+        self.keep("one_scan", query.replace("SELECT", prints, 1))
+        if self._repeated("SELECT UNNEST(prints) FROM one_scan"):
+            return None
+        return self.fetch("SELECT * EXCLUDE (prints) FROM one_scan")
+
+    def _repeated(self, fingerprints: str) -> bool:
+        """Sorting 8-byte fingerprints takes a third of the work and half the memory of DISTINCT."""
+        with self._refusing(("data",)):
+            (prints,) = self._run(fingerprints).fetchnumpy().values()
+        ordered: Any = prints if prints.flags.writeable else prints.copy()
+        ordered.sort()
+        return bool((ordered[1:] == ordered[:-1]).any())
+
+    def _run(self, statement: str, key: KeyPath = ("data",)) -> duckdb.DuckDBPyConnection:
+        with self._refusing(key):
+            try:
+                return self.connection.execute(statement)
+            except duckdb.InvalidInputException:
+                # A file read in place is odd somewhere between its ends. Tidying reads it or says why.
+                tidied = [name for name, source in self._files.items() if source.tidy_all()]
+                if not tidied:
+                    raise
+            for name in tidied:
+                self.add_files(name, self._files[name])
+            return self.connection.execute(statement)
+
+    @contextmanager
+    def _refusing(self, key: KeyPath) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.InterruptException:
+            raise KeyboardInterrupt from None
+        except duckdb.Error as error:
+            reason = str(error).split("\n")[0].replace(str(self.scratch), "")
+            for file in (file for source in self._files.values() for file in source.files):
+                reason = reason.replace(str(file.path), file.name)
+            raise refusal(f"cannot be read: {reason}", *key) from None
+
+
+@contextmanager
+def open_embedded(loaded: LoadedSpec, frame: object, database: str, key: KeyPath) -> Iterator[Engine]:
+    spec = loaded.spec
+    sources = {name: it for name, it in spec.sources.items() if name != "data" or frame is None}
+    with TemporaryDirectory(dir=_workspace().name) as folder:
+        scratch = Path(folder).resolve()
+        files = {
+            name: FileSource(
+                source,
+                frozenset(map(fold, spec.names_read(name))),
+                loaded.folders((*source_key(name), "path")),
+                scratch,
+                source_key(name),
+            )
+            for name, source in sources.items()
+            if source.path or source.rows
+        }
+        paths = [path for it in files.values() for path in it.paths if scratch not in path.parents]
+        attached = _database_path(database, loaded.folders(key), key) if database else None
+        own = paths or attached or frame is not None
+        with _locked(scratch, paths, attached, key) if own else _shared().cursor() as connection:
+            engine = Embedded(connection, scratch)
+            if frame is not None:
+                _register(connection, frame)
+                engine.add_table("data", "frame", "the data frame", ("data",), is_ordered=True)
+            for name, source in sources.items():
+                if name in files:
+                    engine.add_files(name, files[name])
+                else:
+                    sql, label = source_sql(source, _DIALECT, "duckdb", source_key(name))
+                    engine.add_table(name, sql, label, source_key(name), is_ordered=False)
+            yield engine
+
+
+def _database_path(typed: str, folders: Sequence[Path], key: KeyPath) -> Path:
+    found = [folder / typed for folder in folders if (folder / typed).is_file()]
+    if not found:
+        raise refusal(f"there is no file {shown(typed)}. Paths are relative to the spec.", *key)
+    return found[0].resolve()
+
+
+def _register(connection: duckdb.DuckDBPyConnection, frame: object) -> None:
+    try:
+        connection.register("frame", frame)
+    except (duckdb.Error, ImportError) as error:
+        reason = str(error).split("\n")[0]
+        message = f"must be a pandas, Polars or Arrow table, not a {type(frame).__name__}: {reason}"
+        raise refusal(message, "data") from None
+
+
+@cache
+def _workspace() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="abtest-")
+
+
+@cache
+def _shared() -> duckdb.DuckDBPyConnection:
+    """For specs whose every source was copied, which then skip starting a database."""
+    return _locked(Path(_workspace().name).resolve(), [], None, ())
+
+
+def _locked(
+    scratch: Path, paths: Sequence[Path], database: Path | None, key: KeyPath
+) -> duckdb.DuckDBPyConnection:
+    """A database that can read these paths, and touch nothing else outside `scratch`."""
+    text = _DIALECT.text
+    allowed = {spelling for path in paths for spelling in (str(path), glob.escape(str(path)))}
+    connection = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    )
+    statements = [*_DIALECT.macros(), f"SET temp_directory = {text(str(scratch / 'spill'))}"]
+    if database:
+        statements += [
+            f"ATTACH {text(str(database))} AS warehouse (READ_ONLY, TYPE duckdb)",
+            "SET search_path = 'warehouse.main,memory.main'",
+        ]
+    statements += [
+        "SET GLOBAL TimeZone = 'UTC'",
+        "SET GLOBAL Calendar = 'gregorian'",
+        "SET enable_progress_bar = false",
+        f"SET allowed_directories = [{text(str(scratch))}]",
+        f"SET allowed_paths = [{', '.join(map(text, sorted(allowed)))}]",
+        "SET enable_external_access = false",
+        "SET lock_configuration = true",
+    ]
+    try:
+        connection.execute(";\n".join(statements))
+    except duckdb.Error as error:
+        connection.close()
+        reason = str(error).split("\n")[0].replace(str(database), database.name if database else "")
+        raise refusal(f"cannot be opened: {reason}", *key) from None
+    return connection

@@ -1,0 +1,1 @@
+"""Data files as people save them, made ready for DuckDB to read."""

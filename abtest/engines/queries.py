@@ -1,0 +1,55 @@
+"""A source's `table` or `query` on a database, checked to be something that only reads."""
+
+import re
+
+from abtest.errors import KeyPath, refusal
+from abtest.spec.models import Source
+from abtest.sql.dialect import Dialect
+from abtest.text import shown
+
+_PART = r'"(?:[^"]|"")+"|`[^`]+`|[^."`]+'
+# These act outside the transaction, or on the server itself, even from within a SELECT.
+_ACTING = re.compile(
+    r"reflect|try_reflect|java_method|set_config|nextval|setval|query|query_table|query_to_xml\w*"
+    r"|dblink\w*|lo_\w+|pg_(read|ls|stat_file|stat_reset|terminate|cancel|reload|rotate|advisory"
+    r"|try_advisory|create|drop|logical|switch|promote|replication|backup|file)\w*",
+    re.I,
+)
+
+
+def source_sql(source: Source, dialect: Dialect, flavour: str, key: KeyPath) -> tuple[str, str]:
+    """What to select from, and what messages call it. `flavour` is sqlglot's name for the SQL."""
+    if source.query:
+        return f"(\n{_one_select(source.query, flavour, (*key, 'query'))}\n)", "the query"
+    if not source.table:
+        raise refusal("needs `table` or `query`, as it is read over a connection.", *key)
+    if not re.fullmatch(rf"({_PART})(\.({_PART})){{0,2}}", source.table):
+        raise refusal(f"{shown(source.table)} is not a name like schema.table.", *key, "table")
+    # As in SQL, a plain name means its lower case, and quotes keep it as it is.
+    parts = [
+        part[1:-1].replace('""', '"') if part[0] in '"`' else part.strip().lower()
+        for part in re.findall(_PART, source.table)
+    ]
+    return ".".join(map(dialect.quote, parts)), f"table {source.table}"
+
+
+def _one_select(query: str, flavour: str, key: KeyPath) -> str:
+    import sqlglot
+    from sqlglot import exp
+
+    import abtest.sql.expressions  # noqa: F401  It silences sqlglot's log.
+
+    try:
+        tokens = sqlglot.tokenize(query, read=flavour)
+        statements = [it for it in sqlglot.parse(query, read=flavour) if it]
+    except Exception as error:  # Odd input also makes sqlglot raise errors that are not its own.
+        raise refusal(f"is not valid SQL: {str(error).splitlines()[0]}", *key) from None
+    statements = [it for it in statements if not isinstance(it, exp.Semicolon)]
+    writes = (exp.DML, exp.DDL, exp.Into, exp.Lock, exp.Command, exp.QueryTransform)
+    if len(statements) != 1 or not isinstance(statements[0], exp.Query) or statements[0].find(*writes):
+        raise refusal("must be one SELECT statement. Specs only read, and never write.", *key)
+    for call in statements[0].find_all(exp.Anonymous):
+        if _ACTING.fullmatch(call.name):
+            raise refusal(f"cannot call {call.name}. Specs only read, and never write.", *key)
+    words = [token for token in tokens if token.token_type != sqlglot.TokenType.SEMICOLON]
+    return query[words[0].start : words[-1].end + 1]

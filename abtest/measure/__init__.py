@@ -1,0 +1,1 @@
+"""Runs the queries in order, and turns their few rows into summaries."""

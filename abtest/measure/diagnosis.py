@@ -1,0 +1,32 @@
+"""From the number of a broken rule to a message that names the cell. Only refusals come here."""
+
+from abtest.errors import AbtestError, refusal
+from abtest.formatting import count, number
+from abtest.measure.session import Session
+from abtest.sql.faults import Fault, Faults
+from abtest.sql.relation import PLACE, all_of, nested, select
+from abtest.text import shown
+
+
+def refuse_faults(session: Session, faults: Faults, found: list[int | None]) -> None:
+    if indices := [index for index in found if index is not None]:
+        raise _explained(session, faults.known[min(indices)])
+
+
+def _explained(session: Session, fault: Fault) -> AbtestError:
+    rule, reader = fault.rule, fault.rows.reader
+    relation, source, example = reader.relation, fault.source, rule.example
+    # The rows that were checked hold typed values, and no position. The source has both.
+    extra = [f"{reader.as_spelt(rule.cell)} AS as_spelt"] if rule.cell else []
+    position = "ROW_NUMBER() OVER ()" if relation.is_ordered else "0"
+    spelt = nested(reader.typed_query(*extra, f"{position} AS position"), "typed")
+    source, example = spelt + source.removeprefix(fault.rows.typed), "as_spelt" if extra else example
+    columns = [example, PLACE, "position", "COUNT(*) OVER ()"]
+    query = select(columns, source, all_of(fault.where, rule.broken), tail="ORDER BY 3 LIMIT 1")
+    value, place, row, rows = next(iter(session.fetch(query)), (None, None, 0, 1))
+    where = relation.describe(place)
+    if where == relation.label and row:
+        where += f", row {row:,} of the data"
+    text = number(value, 15).replace(",", "") if isinstance(value, float) else shown(value)
+    message = rule.message.format(value=text, rows=count(rows, "row"))
+    return refusal(f"{where}: {message}", *rule.key)

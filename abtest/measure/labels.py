@@ -1,0 +1,91 @@
+"""From the labels in the data to the experiment's variants."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from abtest.errors import AbtestError, refusal, suggest
+from abtest.formatting import count
+from abtest.spec.models import Spec
+from abtest.spec.rules import MOST_VARIANTS
+from abtest.sql.reader import Reader
+from abtest.text import TOTAL, fold, shown
+
+_EMPTY_LABELS = ("n/a", "#n/a", "<na>", "nan", "null", "\\n")
+
+
+@dataclass(frozen=True)
+class Labels:
+    variants: list[str]
+    control: str | None
+    spellings: dict[str, int]
+    """Each way in which the data writes a variant, and that variant's index."""
+
+
+def named_variants(spec: Spec) -> list[str]:
+    """Those that the spec itself names, in the order that reports show."""
+    if not spec.data.has_variants:
+        return ["all"]
+    split, control = spec.variants.split, spec.variants.control
+    named = list(split or spec.data.mapped_variants)
+    if control and fold(control) not in map(fold, named):
+        return [control, *named]
+    if spec.variants.compare == "all_pairs":
+        return named
+    return sorted(named, key=lambda name: fold(name) != fold(control or ""))
+
+
+def resolve(spec: Spec, reader: Reader, rows: Mapping[str, int]) -> Labels:
+    """`rows` counts the enrolled rows by their label as written."""
+    by_fold: dict[str, Counter[str]] = {}
+    for label, amount in rows.items():
+        tidy = " ".join(unicodedata.normalize("NFC", label).split())
+        by_fold.setdefault(fold(label), Counter())[tidy] += amount
+    found = {
+        folded: min(counts, key=lambda name: (-counts[name], name))
+        for folded, counts in sorted(by_fold.items(), key=lambda pair: _natural(pair[0]))
+    }
+    named = {fold(name): name for name in named_variants(spec)}
+    split = {fold(name): weight for name, weight in (spec.variants.split or {}).items()}
+    split = split if spec.data.has_variants else {}
+
+    def refuse(message: str, *key: str) -> AbtestError:
+        return refusal(message + reader.encoding_hint, *key)
+
+    source = reader.relation.label
+    if len(found) > MOST_VARIANTS:
+        message = f"{source} has over {MOST_VARIANTS} labels, the limit. Is this the right column?"
+        raise refuse(message, "data", "variant")
+    for folded, label in found.items():
+        where = f"{source} has the label {shown(label)} ({count(by_fold[folded].total(), 'row')})"
+        if split and folded not in split:
+            hint = suggest(label, named.values(), "variants")
+            message = f"{where}, which is not in the split. {hint} Add it, or use `where`."
+            raise refuse(message, "variants", "split")
+        is_total = TOTAL.fullmatch(folded) or folded.endswith(" total")
+        if folded not in named and (is_total or folded in _EMPTY_LABELS):
+            what = "a row of totals" if is_total else "an empty cell"
+            advice = "Leave it out with `where`, or if it is a variant, list it in `variants.split`."
+            raise refuse(f"{where}, which looks like {what}. {advice}", "data", "variant")
+    control = fold(spec.variants.control or "") if spec.data.has_variants else ""
+    if found and control and control not in found and not split:
+        hint = suggest(named[control], found.values(), "labels")
+        raise refuse(f"{source} has no label {shown(named[control])}. {hint}", "variants", "control")
+    every = {
+        folded: name
+        for folded, name in (named | found | named).items()
+        if folded in found or split.get(folded) != 0
+    }
+    if found and len(every) < 2 and any(it.target is None for it in spec.metrics.values()):
+        only = shown(next(iter(every.values())))
+        raise refuse(f"{source} has only the variant {only}, so nothing to compare.", "data", "variant")
+    order = list(every)
+    spellings = {label: order.index(fold(label)) for label in rows}
+    return Labels(list(every.values()), every.get(control), spellings)
+
+
+def _natural(label: str) -> list[tuple[int, str]]:
+    """Puts gate_9 before gate_10."""
+    return [(len(run) if run.isdigit() else 0, run) for run in re.split(r"(\d+)", label)]

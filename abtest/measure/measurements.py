@@ -1,0 +1,87 @@
+"""Everything that the data had to say. No row, and no connection, outlives this."""
+
+from dataclasses import dataclass, field
+from datetime import date
+
+from abtest.result import Clip, LeftOut
+from abtest.stats.summaries import Array, Histogram, OrderStatistics, RankSums, Sums
+
+OTHER, MISSING = "(other)", "(missing)"
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """The last day that may be read, and whether someone vouched that the data reaches it."""
+
+    last_day: date | None = None
+    given: bool = False
+
+
+@dataclass
+class Slice:
+    """One metric over some of the units, by variant."""
+
+    sums: dict[str, Sums]
+    pending: dict[str, float] = field(default_factory=dict)
+    ranks: dict[tuple[str, str], RankSums] = field(default_factory=dict)
+    histograms: dict[str, Histogram] = field(default_factory=dict)
+    orders: dict[str, OrderStatistics] = field(default_factory=dict)
+
+
+@dataclass
+class MetricData:
+    total: Slice
+    segments: dict[str, dict[str, Slice]] = field(default_factory=dict)
+    days: dict[date, Slice] = field(default_factory=dict)
+    """Cumulative: the units first exposed up to each day."""
+    uncapped: Slice | None = None
+    clips: list[Clip] = field(default_factory=list)
+    covariates: list[str] = field(default_factory=list)
+    categories: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Assignment:
+    """Counts of what was randomised: units, or clusters. Tables have a row for each variant."""
+
+    counts: dict[str, float]
+    mixed: float = 0
+    """Those seen in more than one variant, which `counts` leaves out."""
+    by_day: Array | None = None
+    by_level: dict[str, Array] = field(default_factory=dict)
+    """For each segment and categorical covariate."""
+
+
+@dataclass
+class Calendar:
+    as_of: date | None = None
+    closed: date | None = None
+    """The last day of enrolment, once it is known."""
+    reached: dict[str, date | None] = field(default_factory=dict)
+    """The last day of each source that has times."""
+    window_ends: dict[str, date] = field(default_factory=dict)
+    """For each metric with a window, the last day of its last one."""
+    daily_units: dict[date, float] = field(default_factory=dict)
+
+
+@dataclass
+class Measurements:
+    variants: list[str]
+    control: str | None
+    units: dict[str, float]
+    assignment: Assignment
+    calendar: Calendar
+    metrics: dict[str, MetricData] = field(default_factory=dict)
+    """Empty while there are no units."""
+    left_out: list[LeftOut] = field(default_factory=list)
+    sql: list[str] = field(default_factory=list)
+    """With :names for the constants that depend on the day, or on a sample."""
+    statements: list[str] = field(default_factory=list)
+    """Every statement, exactly as it ran."""
+
+
+def pairs(variants: list[str], control: str | None, compare: str) -> list[tuple[str, str]]:
+    """The comparisons, each as baseline and treatment."""
+    if compare == "all_pairs":
+        return [(a, b) for index, a in enumerate(variants) for b in variants[index + 1 :]]
+    return [(control, variant) for variant in variants if control and variant != control]

@@ -1,0 +1,151 @@
+"""The relation of units: exposures joined to their tables, and what that left out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+
+from abtest.errors import refusal
+from abtest.measure.diagnosis import refuse_faults
+from abtest.measure.enrolment import Enrolment, tally
+from abtest.measure.id_checks import refuse_mismatched_ids
+from abtest.measure.measurements import Calendar, Horizon
+from abtest.measure.session import Session
+from abtest.result import LeftOut
+from abtest.spec.models import Spec
+from abtest.sql import clock
+from abtest.sql.layout import Layout, Rows
+from abtest.sql.relation import nested, select
+from abtest.sql.units import COUNTED, FILTERED, OUTSIDE, UNMATCHED, UnitQueries, Units
+
+_TABLE_STEPS = {
+    FILTERED: "`where`",
+    UNMATCHED: "no analysed unit",
+    OUTSIDE: "outside the time that counts",
+}
+
+
+@dataclass(frozen=True)
+class Population:
+    queries: UnitQueries
+    units: Units
+    relation: str
+    """What to select the units from."""
+    calendar: Calendar
+    mixed: float
+    left_out: list[LeftOut]
+
+
+def populate(
+    session: Session, spec: Spec, layout: Layout, enrolment: Enrolment, horizon: Horizon
+) -> Population:
+    by_date = _date_test(session)
+    _refuse_partial_days(spec, layout, by_date)
+    queries = UnitQueries(spec, layout, enrolment.scope, by_date)
+    variants, can_mix = enrolment.labels.variants, enrolment.scope.repeats or layout.cluster
+    exposures = f"(\n{queries.exposures()}\n)"
+    if can_mix:
+        exposures = session.keep("exposures", exposures[2:-2])
+    randomised = f"(\n{queries.randomised(exposures)}\n)"
+    mixed, left_out = _mixed(session, layout, randomised, variants) if can_mix else (0, [])
+
+    reached = {"data": enrolment.reached} if layout.data.time else {}
+    rollups = {}
+    for index, name in enumerate(queries.joined_sources):
+        rollups[name] = session.keep(f"rollup_{index}", queries.rollup(name, randomised))
+        if name != "data":
+            latest, steps = _audit(session, queries, name, rollups[name], randomised, variants)
+            reached |= {name: latest} if layout.sources[name].time else {}
+            left_out += steps
+        else:
+            faults = select([f"MIN(t{index}_fault)"], f"{rollups[name]} AS rollup")
+            refuse_faults(session, queries.faults, list(session.fetch(faults)[0]))
+
+    as_of = horizon.last_day if horizon.given else max(filter(None, reached.values()), default=None)
+    zone = layout.data.reader.clock
+    as_of_end = session.constant("as_of_end", str(zone.end_of(as_of) if as_of else clock.LATEST))
+    units = queries.units(randomised, rollups, as_of_end)
+    relation = session.keep("units", units.sql) if rollups or layout.cluster else f"(\n{units.sql}\n)"
+    calendar = Calendar(as_of, enrolment.closed, reached)
+    if spec.plan:
+        calendar.window_ends = _window_ends(session, queries, relation)
+    return Population(queries, units, relation, calendar, mixed, left_out)
+
+
+def _date_test(session: Session) -> Callable[[Rows], bool]:
+    """Whether a source holds dates. Midnights count, as data frames store dates that way."""
+    known: dict[str, bool] = {}
+
+    def by_date(rows: Rows) -> bool:
+        if rows.name not in known:
+            local = rows.reader.clock.to_local(str(rows.time))
+            timed = select(["1"], rows.typed, f"{local} % {clock.DAY} <> 0", tail="LIMIT 1")
+            known[rows.name] = not session.fetch(timed)
+        return known[rows.name]
+
+    return by_date
+
+
+def _refuse_partial_days(spec: Spec, layout: Layout, by_date: Callable[[Rows], bool]) -> None:
+    for name, metric in spec.metrics.items():
+        durations = [metric.window, *(covariate.before for covariate in metric.covariates)]
+        rows = layout.sources[layout.metrics[name].source]
+        if any(it and it.seconds for it in durations) and (by_date(rows) or by_date(layout.data)):
+            message = "needs whole days for `window` and `before`, as its data has dates only."
+            raise refusal(message, "metrics", name)
+
+
+def _mixed(
+    session: Session, layout: Layout, randomised: str, variants: list[str]
+) -> tuple[float, list[LeftOut]]:
+    things = "COUNT(DISTINCT cluster)" if layout.cluster else "COUNT(*)"
+    columns = ["lowest", "highest", things, "SUM(weight)"]
+    found = session.fetch(select(columns, f"{randomised} AS randomised", "lowest <> highest", 2))
+    amounts = [(variants[index], float(row[3])) for row in found for index in row[:2]]
+    step = f"{'in a cluster ' if layout.cluster else ''}seen in two variants (counted in both)"
+    return sum(row[2] for row in found), [tally(step, "units", variants, amounts)]
+
+
+def _audit(
+    session: Session,
+    queries: UnitQueries,
+    name: str,
+    rollup: str,
+    randomised: str,
+    variants: list[str],
+) -> tuple[date | None, list[LeftOut]]:
+    """Refuses a table's bad rows and ids. Gives its last day, and the rows that did not count."""
+    rows, prefix = queries.layout.sources[name], f"t{queries.joined_sources.index(name)}"
+    columns = [f"{prefix}_fate", f"{prefix}_variant", f"SUM({prefix}_rows)"]
+    columns += [f"MAX({prefix}_latest)", f"MIN({prefix}_fault)"]
+    found = session.fetch(select(columns, f"{rollup} AS rollup", group_by=2))
+    refuse_faults(session, queries.faults, [row[4] for row in found])
+    fates = {row[0] for row in found}
+    if UNMATCHED in fates:
+        refuse_mismatched_ids(session, queries, rows, randomised, bool(fates & {COUNTED, OUTSIDE}))
+    elif not fates - {FILTERED} and not queries.spec.plan:
+        if not session.fetch(select(["1"], rows.typed, tail="LIMIT 1")):
+            raise refusal(f"{rows.reader.relation.label} has a header but no rows.", "tables", name)
+    steps = [
+        tally(
+            f"{name}: {step}",
+            "rows",
+            variants,
+            ((None if it[1] is None else variants[it[1]], it[2]) for it in found if it[0] == fate),
+        )
+        for fate, step in _TABLE_STEPS.items()
+    ]
+    latest = max((row[3] for row in found if row[3] is not None), default=None)
+    return None if latest is None else rows.reader.clock.date_of(latest), steps
+
+
+def _window_ends(session: Session, queries: UnitQueries, units: str) -> dict[str, date]:
+    ends = {
+        name: queries.edge(metric, metric.window)
+        for name, metric in queries.layout.metrics.items()
+        if metric.window
+    }
+    if not ends:
+        return {}
+    last = nested(select(["MAX(exposed_at) AS exposed_at"], f"{units} AS units"), "last_unit")
+    found = zip(ends, session.fetch(select(list(ends.values()), last))[0], strict=True)
+    return {name: queries.clock.date_of(end - 1) for name, end in found if end is not None}

@@ -1,0 +1,46 @@
+"""From an open engine to a layout whose every source can be selected from."""
+
+from datetime import timedelta
+
+from abtest.measure.session import Session
+from abtest.measure.spelling import SampledSpelling
+from abtest.spec.models import Spec
+from abtest.sql.clock import Clock
+from abtest.sql.layout import Layout, lay_out
+from abtest.sql.reader import Reader
+from abtest.sql.relation import nested
+
+_OPEN_PLAN = timedelta(days=5 * 366)
+
+
+def read_sources(session: Session, spec: Spec) -> Layout:
+    clock = _clock(session, spec)
+    relations = session.engine.relations
+    readers = {
+        name: Reader(name, relations[name], SampledSpelling(session, name, it, relations[name]), clock)
+        for name, it in spec.sources.items()
+    }
+    layout = lay_out(spec, readers)
+    for rows in layout.sources.values():
+        rows.typed = nested(rows.reader.typed_query(), "typed")
+    return layout
+
+
+def stage(session: Session, layout: Layout) -> None:
+    """Parses text once, into a table. Other sources are cheap to scan again."""
+    for index, rows in enumerate(layout.sources.values()):
+        if rows.reader.relation.is_parsed and rows.reader.typed.columns:
+            rows.typed = f"{session.keep(f'typed_{index}', rows.reader.typed_query())} AS typed"
+
+
+def _clock(session: Session, spec: Spec) -> Clock:
+    if not (plan := spec.plan):
+        return Clock(session.dialect)
+    durations = [
+        duration
+        for metric in spec.metrics.values()
+        for duration in (metric.window, *(covariate.before for covariate in metric.covariates))
+    ]
+    margin = max(filter(None, durations), default=timedelta()) + timedelta(days=366)
+    last = (plan.end or plan.start + _OPEN_PLAN) + margin
+    return Clock(session.dialect, plan.timezone, plan.start - margin, last)

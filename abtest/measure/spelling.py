@@ -1,0 +1,161 @@
+"""How a source's text columns spell their numbers and dates, judged from their cells."""
+
+import re
+from collections import Counter
+from functools import cached_property
+
+from abtest.errors import refusal
+from abtest.measure.session import Session
+from abtest.spec.models import Source, source_key
+from abtest.sql.dialect import EMPTY_WORDS, PLAIN_NUMBER, DateStyle, DecimalMark
+from abtest.sql.reader import FALSE_WORDS, TRUE_WORDS
+from abtest.sql.relation import Column, Kind, Relation, select
+from abtest.sql.spellings import CURRENCY, EITHER_MARK, NUMERIC_DATE, number_pattern
+from abtest.text import shown
+
+_SAMPLE_ROWS = 500
+_TIME = re.compile(
+    rf"\d{{4}}[-/.]\d\d?[-/.]\d|{NUMERIC_DATE}|.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+    r"[a-z]*\b.*\d\d|.*\d[- ](jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)",
+    re.I,
+)
+_POINT, _COMMA, _EITHER = map(re.compile, (number_pattern("."), number_pattern(","), EITHER_MARK))
+_DECORATION = re.compile(rf"{CURRENCY}|[-+()−]")
+
+
+class SampledSpelling:
+    def __init__(self, session: Session, name: str, source: Source, relation: Relation) -> None:
+        self.session, self.source, self.relation = session, source, relation
+        self.key = source_key(name)
+        self._cells: dict[Column, list[str]] = {}
+        self._kinds: dict[Column, Kind] = {}
+        self._marks: dict[Column, DecimalMark] = {}
+        self._styles: dict[Column, DateStyle | None] = {}
+
+    def kind(self, column: Column) -> Kind:
+        """By majority, so that one stray word is refused and does not make numbers a category."""
+        if column not in self._kinds:
+            kinds = Counter(map(_kind_of, self._filled(column)))
+            if kinds["flag"] and set(self._filled(column)) & {"0", "1"} == set(
+                cell for cell in self._filled(column) if _kind_of(cell) == "number"
+            ):
+                kinds["flag"] += kinds.pop("number", 0)
+            kind, count = kinds.most_common(1)[0] if kinds else ("number", 1)
+            self._kinds[column] = kind if 2 * count > kinds.total() else "text"
+        return self._kinds[column]
+
+    def decimal_mark(self, column: Column, whole: bool) -> DecimalMark:
+        if column not in self._marks:
+            self._refuse_mixed_currencies(column)
+            typed = self.source.decimal
+            self._marks[column] = ("," if typed == "," else ".") if typed else self._mark(column, whole)
+        return self._marks[column]
+
+    def date_style(self, column: Column) -> DateStyle | None:
+        if column not in self._styles:
+            self._styles[column] = self._date_style(column)
+        return self._styles[column]
+
+    def _mark(self, column: Column, whole: bool) -> DecimalMark:
+        cells, delimiter = self._filled(column), self.relation.delimiter
+        if mark := _shown_mark(cells):
+            return mark
+        unclear = [cell for cell in map(_bare, cells) if _EITHER.match(cell)]
+        commas = any("," in cell for cell in unclear)
+        if not (commas or delimiter == ";"):
+            return "."
+        if unclear:
+            dialect = self.session.dialect
+            telling = f"{dialect.matches(column.sql, '[.,]')} AND NOT " + dialect.matches(
+                column.sql, "^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"
+            )
+            others = [cell for cells in self._sample.values() for cell in cells]
+            if mark := _shown_mark(self._some(column, telling)) or _shown_mark(others):
+                return mark
+        if commas and delimiter == ",":
+            # Had the comma been a decimal mark, the other numbers would have had one too.
+            if whole or len(unclear) < len(cells) or any(cell[0] in "$£" for cell in cells):
+                return "."
+        return None
+
+    def _date_style(self, column: Column) -> DateStyle | None:
+        if self.source.date_format:
+            return DateStyle(pattern=self.source.date_format)
+        cells = self._filled(column)
+        if cells and all(re.fullmatch(PLAIN_NUMBER, cell) for cell in cells[:20]):
+            return None
+        example = next((cell for cell in cells if re.match(NUMERIC_DATE, cell)), None)
+        if not example:
+            return DateStyle()
+        dialect, gap, above_12 = self.session.dialect, "[-/. ]+", "(1[3-9]|[23][0-9])"
+        day_first, month_first = (
+            self._some(column, dialect.matches(column.sql, f"^[^0-9]*{start}{gap}[0-9]"), 1)
+            for start in (f"{above_12}{gap}[0-9][0-9]?", f"[0-9][0-9]?{gap}{above_12}")
+        )
+        # Dots are day-first everywhere. With dashes, 24-03-15 could also start with its year.
+        if re.match(r"\d\d-\d\d-\d\d\b", example):
+            why = f"{shown(example)} could start with the day, the month or the year"
+        elif day_first and month_first:
+            why = f"{shown(day_first[0])} is day-first but {shown(month_first[0])} is month-first"
+        elif day_first or month_first or re.match(r"\d+\.", example):
+            return DateStyle(day_first=not month_first)
+        else:
+            why = f"{shown(example)} could be day-first or month-first"
+        raise refusal(
+            f"in column {shown(column.name)} of {self.relation.label}, {why}. Set date_format: "
+            '"%d/%m/%Y" or "%m/%d/%Y", with %y for a two-digit year.',
+            *self.key,
+            "time",
+        )
+
+    def _refuse_mixed_currencies(self, column: Column) -> None:
+        signs = sorted(set(re.findall(CURRENCY, " ".join(self._filled(column)))))
+        if len(signs) > 1:
+            where = f"column {shown(column.name)} of {self.relation.label}"
+            message = f"{where} mixes currencies ({', '.join(signs)}). Convert them to one."
+            raise refusal(message, *self.key)
+
+    def _filled(self, column: Column) -> list[str]:
+        if column not in self._cells:
+            filled = f"NOT {self.session.dialect.is_empty_word(column.sql)}"
+            self._cells[column] = self._sample[column] or self._some(column, filled)
+        return self._cells[column]
+
+    def _some(self, column: Column, condition: str, most: int = _SAMPLE_ROWS) -> list[str]:
+        query = select([column.sql], self.relation.sql, condition, tail=f"LIMIT {most}")
+        return [cell.strip() for (cell,) in self.session.fetch(query)]
+
+    @cached_property
+    def _sample(self) -> dict[Column, list[str]]:
+        columns = [column for column in self.relation.columns if column.type == "text"]
+        query = select([it.sql for it in columns], self.relation.sql, tail=f"LIMIT {_SAMPLE_ROWS}")
+        rows = self.session.fetch(query)
+        return {
+            column: [
+                cell for row in rows if (cell := (row[index] or "").strip()).lower() not in EMPTY_WORDS
+            ]
+            for index, column in enumerate(columns)
+        }
+
+
+def _bare(cell: str) -> str:
+    if cell.replace(".", "").isdigit():
+        return cell
+    return re.sub(r"\s", " ", _DECORATION.sub("", cell).replace("’", "'")).strip()
+
+
+def _kind_of(cell: str) -> Kind:
+    if _POINT.match(_bare(cell)) or _COMMA.match(_bare(cell)):
+        return "time" if re.match(r"\d+-\d+-\d", cell) else "number"
+    if cell.lower() in TRUE_WORDS + FALSE_WORDS:
+        return "flag"
+    return "time" if _TIME.match(cell) else "text"
+
+
+def _shown_mark(cells: list[str]) -> DecimalMark:
+    """The mark that most of the numbers which can be read only one way use."""
+    votes = sum(
+        bool(_POINT.match(cell)) - bool(_COMMA.match(cell))
+        for cell in map(_bare, (cell for cell in cells if "." in cell or "," in cell))
+    )
+    return "." if votes > 0 else "," if votes < 0 else None

@@ -1,0 +1,1 @@
+"""User expressions and the one query builder. Nothing here runs a query."""

@@ -1,0 +1,93 @@
+"""The few things that engines spell differently. Everything else is SQL that they share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Literal
+
+from abtest.sql.relation import StoredType
+
+PLAIN_NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?"
+EMPTY_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "–", "—", "\\n")
+"""What exports write for an empty number, flag or time. In a text column these are text."""
+
+
+@dataclass(frozen=True)
+class DateStyle:
+    day_first: bool = True
+    pattern: str | None = None
+    """The spec's `date_format`."""
+
+
+DecimalMark = Literal[".", ","] | None
+"""None reads the numbers that show their own mark, and no others."""
+
+
+class Dialect(ABC):
+    double_type = "DOUBLE"
+    text_type = "VARCHAR"
+    most_columns = 100_000
+
+    def quote(self, name: str) -> str:
+        return '"' + name.replace('"', '""') + '"'
+
+    def text(self, value: str) -> str:
+        return "'" + value.replace("'", "''") + "'"
+
+    def number(self, value: float) -> str:
+        # From text, as a bare 0.1 is a decimal, and decimals divide differently everywhere.
+        return self.double(f"'{float(value)!r}'")
+
+    def double(self, sql: str) -> str:
+        return f"CAST({sql} AS {self.double_type})"
+
+    def to_text(self, sql: str) -> str:
+        return f"CAST({sql} AS {self.text_type})"
+
+    def by_code_point(self, text: str) -> str:
+        """The text, ordered the same whatever the server's locale."""
+        return text
+
+    def precise_sum(self, sql: str) -> str:
+        """A sum that depends as little as the engine allows on the order of the rows."""
+        return f"SUM({sql})"
+
+    def is_empty_word(self, text: str) -> str:
+        return f"LOWER(TRIM({text})) IN ({', '.join(map(self.text, EMPTY_WORDS))})"
+
+    def parse_number(self, text: str, mark: DecimalMark) -> str:
+        """NULL for an empty cell, and infinity for one that is no number."""
+        plain = f"REPLACE(TRIM({text}), ',', '.')" if mark == "," else f"TRIM({text})"
+        readable = self.matches(plain, f"^{PLAIN_NUMBER}$")
+        if mark == ",":
+            readable += f" AND {text} NOT LIKE '%.%'"
+        return (
+            f"CASE WHEN {readable} THEN {self.double(plain)} "
+            f"WHEN NOT {self.is_empty_word(text)} THEN {self.number(float('inf'))} END"
+        )
+
+    @abstractmethod
+    def parse_time(self, text: str, style: DateStyle) -> str:
+        """Microseconds since 1970, taking a time with no offset as UTC. NULL if unreadable."""
+
+    @abstractmethod
+    def microseconds(self, sql: str, stored: StoredType) -> str:
+        """Of a date, timestamp or instant, taking the first two as UTC."""
+
+    @abstractmethod
+    def matches(self, text: str, pattern: str) -> str:
+        """Whether the regular expression is found in the text."""
+
+    @abstractmethod
+    def replace_all(self, text: str, pattern: str, replacement: str) -> str: ...
+
+    @abstractmethod
+    def whole_division(self, dividend: str, divisor: int) -> str:
+        """Of a BIGINT that is not negative."""
+
+    @abstractmethod
+    def first(self, value: str, order: str, condition: str) -> str:
+        """An aggregate: the value at the lowest `order`; of those, the smallest that is not NULL."""
+
+    @abstractmethod
+    def bucket(self, text: str, buckets: int) -> str:
+        """A repeatable pseudo-random number below `buckets`."""

@@ -1,0 +1,316 @@
+"""A user's expression, rebuilt from an allow-list so that it means the same on every engine.
+
+None of the user's text reaches the query: columns are looked up, and literals are quoted anew.
+"""
+
+import logging
+import re
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlglot
+from sqlglot import exp
+
+from abtest.errors import AbtestError, KeyPath, refusal
+from abtest.spec.values import read_duration
+from abtest.sql import clock
+from abtest.sql.dialect import PLAIN_NUMBER
+from abtest.sql.functions import COMPARISONS, FUNCTIONS, LISTED
+from abtest.sql.reader import FALSE_WORDS, LARGEST, TRUE_WORDS, Reader, Value
+from abtest.sql.relation import Column, Kind
+from abtest.text import fold, shown
+
+MOST_CHARACTERS = 5000
+_MOST_SQL = 200_000
+
+# sqlglot logs a warning, on the user's terminal, for each statement that it only half parses.
+logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
+
+Node = Any  # sqlglot's nodes hold their children untyped.
+
+
+def compile_expression(
+    reader: Reader, text: str, kind: Kind | None, key: KeyPath, zero: bool, into: Value
+) -> None:
+    if len(text) > MOST_CHARACTERS:
+        raise refusal(f"is over {MOST_CHARACTERS:,} characters, the limit.", *key)
+    try:
+        statements = sqlglot.parse(text, read="duckdb")
+    except Exception:  # Odd input also makes sqlglot raise errors that are not its own.
+        statements = []
+    if len(statements) != 1 or not statements[0] or isinstance(statements[0], exp.Alias):
+        raise reader.no_column(text, key, ", and that is not one SQL expression either")
+    try:
+        compiler = _Compiler(reader, text, key, zero, into, statements[0])
+        into.kind = kind or compiler.kind(statements[0]) or "number"
+        into.sql = compiler.to(statements[0], into.kind)
+    except RecursionError:
+        raise refusal("is nested too deeply. Write it more simply.", *key) from None
+    into.is_computed = True
+
+
+class _Compiler:
+    def __init__(
+        self, reader: Reader, text: str, key: KeyPath, zero: bool, into: Value, root: Node
+    ) -> None:
+        self.reader, self.text, self.key, self.zero, self.into = reader, text, key, zero, into
+        self.dialect = reader.dialect
+        self.kinds: dict[int, Kind | None] = {}
+        # An expression that asks whether a column is empty has dealt with its empty cells.
+        self.guarded = {
+            fold(column.name)
+            for guard in root.find_all(exp.Coalesce, exp.Is, exp.NullSafeEQ, exp.NullSafeNEQ)
+            for column in guard.find_all(exp.Column)
+        }
+
+    def refuse(self, message: str) -> AbtestError:
+        return refusal(f"{shown(self.text)}: {message}", *self.key)
+
+    def not_allowed(self, node: Node) -> AbtestError:
+        if isinstance(node, exp.Query | exp.Subquery) or node.args.get("query"):
+            return self.refuse("an expression reads one row, so it cannot hold a query.")
+        if isinstance(node, exp.Log):
+            return self.refuse("log has a different base on each engine. Use ln or log10.")
+        what = node.name if isinstance(node, exp.Anonymous) else node.key
+        further = f", and {shown(what)} is not allowed in an expression, which may use {LISTED}"
+        return self.reader.no_column(self.text, self.key, further)
+
+    def column(self, node: Node) -> Column:
+        if not isinstance(node.this, exp.Identifier):
+            raise self.not_allowed(node.this)
+        parts = [part.name for part in node.parts]
+        if len(parts) > 1 and parts[0] == self.reader.name:
+            whole = self.reader.find(".".join(parts), self.key)
+            return whole or self.reader.column(".".join(parts[1:]), self.key)
+        return self.reader.column(".".join(parts), self.key)
+
+    def kind(self, node: Node) -> Kind | None:
+        """What the node gives when nothing asks for more. None for NULL."""
+        if id(node) not in self.kinds:
+            self.kinds[id(node)] = self._kind(node)
+        return self.kinds[id(node)]
+
+    def _kind(self, node: Node) -> Kind | None:
+        if isinstance(node, exp.Column):
+            return self.reader.kind(self.column(node))
+        if isinstance(node, exp.Null):
+            return None
+        if isinstance(node, exp.Literal):
+            return "text" if node.is_string else "number"
+        if isinstance(node, exp.Add | exp.Sub) and isinstance(node.expression, exp.Interval):
+            return "time"
+        if isinstance(node, exp.Cast):
+            return self.cast_kind(node)
+        if branches := _branches(node):
+            return self.shared_kind(branches)
+        return FUNCTIONS[type(node)].gives if type(node) in FUNCTIONS else "flag"
+
+    def shared_kind(self, nodes: Sequence[Node]) -> Kind | None:
+        """The kind in which these are compared. Text, as in a file, bends to its company."""
+        quoted = [node.name for node in nodes if node.is_string]
+        others = [node for node in nodes if not node.is_string and self.kind(node)]
+        loose = [
+            node
+            for node in others
+            if isinstance(node, exp.Column) and self.column(node).type == "text"
+        ]
+        if firm := [self.kind(node) for node in others if not any(node is it for it in loose)]:
+            return "number" if set(firm) == {"flag", "number"} else firm[0]
+        kinds = {self.kind(node) for node in loose}
+        if kinds == {"number", "flag"} and not quoted:
+            return "number"
+        kind = kinds.pop() if len(kinds) == 1 else "text" if loose or quoted else None
+        # '007' in quotes is an id, and not the number 7.
+        if kind == "number" and quoted and not isinstance(nodes[0].parent, _ORDERINGS):
+            return "text"
+        return kind if all(self.literal(text, kind) for text in quoted) else "text"
+
+    def cast_kind(self, node: Node) -> Kind:
+        kinds: dict[Kind, set[Any]] = {
+            "number": exp.DataType.NUMERIC_TYPES,
+            "text": exp.DataType.TEXT_TYPES,
+            "time": exp.DataType.TEMPORAL_TYPES - {exp.DataType.Type.TIME},
+            "flag": {exp.DataType.Type.BOOLEAN},
+        }
+        for kind, types in kinds.items():
+            if node.to.this in types:
+                return kind
+        raise self.refuse("a cast must be to a number, text, boolean, date or timestamp.")
+
+    def literal(self, text: str, kind: Kind | None) -> str | None:
+        """None when the text is not of that kind."""
+        if kind == "number":
+            is_number = re.fullmatch(PLAIN_NUMBER, text) and abs(float(text)) < LARGEST
+            return self.dialect.number(float(text)) if is_number else None
+        if kind == "flag":
+            is_flag = text.lower() in TRUE_WORDS + FALSE_WORDS
+            return str(text.lower() in TRUE_WORDS).upper() if is_flag else None
+        if kind == "time":
+            try:
+                return f"({self.reader.clock.instant(datetime.fromisoformat(text))})"
+            except (ValueError, OverflowError):
+                return None
+        return self.dialect.text(text)
+
+    def to(self, node: Node, kind: Kind) -> str:
+        sql = self._to(node, kind)
+        if len(sql) > _MOST_SQL:
+            raise self.refuse("is nested too deeply. Write it more simply.")
+        return sql
+
+    def _to(self, node: Node, kind: Kind) -> str:
+        if isinstance(node, exp.Column):
+            column = self.column(node)
+            sql = self.reader.read(column, kind, self.key, self.into)
+            if fold(node.name) in self.guarded:
+                return sql
+            self.into.needed[column.name] = sql
+            return self.reader.filled(sql, kind) if self.zero else sql
+        if isinstance(node, exp.Null):
+            types = {"number": self.dialect.double_type, "flag": "BOOLEAN", "time": "BIGINT"}
+            return f"CAST(NULL AS {types.get(kind, self.dialect.text_type)})"
+        if isinstance(node, exp.Literal):
+            if literal := self.literal(node.name, kind):
+                return literal
+            example = ", like '2026-03-28 14:00'" if kind == "time" else ""
+            raise self.refuse(f"{shown(node.name)} stands where a {kind} belongs{example}.")
+        if _branches(node):
+            return self.choice(node, kind)
+        own = self.kind(node) or kind
+        return self.converted(self.computed(node, own), own, kind)
+
+    def converted(self, sql: str, own: Kind, kind: Kind) -> str:
+        if own == kind:
+            return sql
+        if (own, kind) == ("flag", "number"):
+            return self.dialect.double(f"CAST({sql} AS INT)")
+        if (own, kind) == ("flag", "text"):
+            return self.dialect.to_text(sql)
+        if (own, kind) == ("number", "text"):
+            return self.reader.number_as_text(sql, sql)
+        if (own, kind) == ("text", "number"):
+            return self.dialect.parse_number(sql, ".")
+        hint = " Compare it with something, as in orders > 0." if kind == "flag" else ""
+        needed = "a yes or no" if kind == "flag" else f"a {kind}"
+        raise self.refuse(f"a {own} stands where {needed} belongs.{hint}")
+
+    def choice(self, node: Node, kind: Kind) -> str:
+        """The nodes that give one of their operands, and so have no kind of their own."""
+        if isinstance(node, exp.If | exp.Case):
+            arms = node.args.get("ifs") or [node]
+            subject = node.this if isinstance(node, exp.Case) else None
+            tests = [
+                self.compared("=", subject, arm.this) if subject else self.to(arm.this, "flag")
+                for arm in arms
+            ]
+            results = [self.to(branch, kind) for branch in _branches(node)]
+            whens = " ".join(f"WHEN {a} THEN {b}" for a, b in zip(tests, results, strict=False))
+            otherwise = f" ELSE {results[-1]}" if len(results) > len(tests) else ""
+            return f"(CASE {whens}{otherwise} END)"
+        operands = [self.to(branch, kind) for branch in _branches(node)]
+        if len(operands) == 1:
+            return operands[0]
+        if isinstance(node, exp.Coalesce | exp.Nullif):
+            return f"{node.key.upper()}({', '.join(operands)})"
+        if kind == "text":
+            operands = list(map(self.dialect.by_code_point, operands))
+        # Engines skip NULLs here, which would turn an empty cell into the other operand.
+        present = " AND ".join(f"{operand} IS NOT NULL" for operand in operands)
+        return f"(CASE WHEN {present} THEN {node.key.upper()}({', '.join(operands)}) END)"
+
+    def compared(self, operator: str, left: Node, right: Node) -> str:
+        kind = self.shared_kind([left, right]) or "number"
+        first = self.to(left, kind)
+        if kind == "text" and operator[0] in "<>" and operator != "<>":
+            first = self.dialect.by_code_point(first)
+        return f"({first} {operator} {self.to(right, kind)})"
+
+    def computed(self, node: Node, kind: Kind) -> str:
+        if isinstance(node, exp.Boolean):
+            return str(bool(node.this)).upper()
+        if type(node) in COMPARISONS:
+            return self.compared(COMPARISONS[type(node)], node.this, node.expression)
+        if isinstance(node, exp.Cast):
+            return self.cast(node, kind)
+        if kind == "time":
+            try:
+                length = read_duration(f"{node.expression.name} {node.expression.text('unit')}")
+            except ValueError:
+                raise self.refuse("an interval is whole minutes, hours, days or weeks.") from None
+            sign = "+" if isinstance(node, exp.Add) else "-"
+            return f"({self.to(node.this, 'time')} {sign} {clock.microseconds(length)})"
+        if function := FUNCTIONS.get(type(node)):
+            given = {name for name, operand in node.args.items() if isinstance(operand, exp.Expr)}
+            required = set(function.takes) - set(function.optional)
+            if not required <= given <= set(function.takes) or node.args.get("position"):
+                raise self.not_allowed(node)
+            operands = [
+                self.to(node.args[name], takes) if name in given else function.optional[name]
+                for name, takes in function.takes.items()
+            ]
+            return f"({function.write(self.dialect, *operands)})"
+        test = self.test(node)
+        return f"(NOT {test})" if node.args.get("negate") else test
+
+    def cast(self, node: Node, kind: Kind) -> str:
+        sql = self.to(node.this, kind)
+        if node.to.this in exp.DataType.INTEGER_TYPES:
+            return f"({FUNCTIONS[exp.Round].write(self.dialect, sql, '0')})"
+        if node.to.this == exp.DataType.Type.DATE:
+            zone = self.reader.clock
+            return zone.from_local(f"({zone.day(sql)} * {clock.DAY})")
+        return sql
+
+    def test(self, node: Node) -> str:
+        if isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
+            return f"({self.to(node.this, self.kind(node.this) or 'text')} IS NULL)"
+        if isinstance(node, exp.Is) and isinstance(node.expression, exp.Boolean):
+            return f"COALESCE({self.compared('=', node.this, node.expression)}, FALSE)"
+        if isinstance(node, exp.Between) and not node.args.get("symmetric"):
+            low = self.compared(">=", node.this, node.args["low"])
+            return f"({low} AND {self.compared('<=', node.this, node.args['high'])})"
+        if isinstance(node, exp.In) and node.expressions:
+            kind = self.shared_kind([node.this, *node.expressions]) or "number"
+            choices = ", ".join(self.to(choice, kind) for choice in node.expressions)
+            return f"({self.to(node.this, kind)} IN ({choices}))"
+        if type(node) not in _PATTERNS:
+            raise self.not_allowed(node)
+        if not (node.expression and node.expression.is_string):
+            raise self.refuse("a pattern must be text in single quotes.")
+        pattern = self.dialect.text(_PATTERNS[type(node)](node.expression.name.replace("!", "!!")))
+        subject = self.to(node.this, "text")
+        if isinstance(node, exp.ILike):
+            subject, pattern = f"LOWER({subject})", f"LOWER({pattern})"
+        # A named escape, as a backslash is one by default on some engines only.
+        return f"({subject} LIKE {pattern} ESCAPE '!')"
+
+
+def _branches(node: Node) -> list[Node]:
+    if isinstance(node, exp.Paren):
+        found = [node.this]
+    elif isinstance(node, exp.Coalesce | exp.Least | exp.Greatest):
+        found = [node.this, *node.expressions]
+    elif isinstance(node, exp.Nullif):
+        found = [node.this, node.expression]
+    elif isinstance(node, exp.If):
+        found = [node.args.get("true"), node.args.get("false")]
+    elif isinstance(node, exp.Case):
+        found = [*(arm.args.get("true") for arm in node.args["ifs"]), node.args.get("default")]
+    else:
+        found = []
+    return [branch for branch in found if branch is not None]
+
+
+def _literally(text: str) -> str:
+    return re.sub("([%_])", r"!\1", text)
+
+
+_ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
+_PATTERNS: dict[type, Callable[[str], str]] = {
+    exp.Like: str,
+    exp.ILike: str,
+    exp.StartsWith: lambda text: f"{_literally(text)}%",
+    exp.EndsWith: lambda text: f"%{_literally(text)}",
+    exp.Contains: lambda text: f"%{_literally(text)}%",
+}
