@@ -44,10 +44,10 @@ def size(threshold: Size, style: str) -> str:
     return difference(threshold.amount, style)
 
 
-def p_value(p: float) -> str:
+def p_value(p: float, digits: int = 3) -> str:
     if p < 1e-15:
         return "<1e-15"
-    return f"{p:.1e}" if p < 1e-4 else number(p)
+    return f"{p:.1e}" if p < 1e-4 else number(p, digits)
 
 
 def p_equals(p: float) -> str:

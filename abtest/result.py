@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 import math
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -315,15 +315,16 @@ def _rounded(value: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, TimelinePoint):
-        return _OneLine(vars(value))
-    if is_dataclass(value):
-        value = vars(value)
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, float):
+        # One spelling for whole numbers, whether they were computed or read back.
+        return int(value) if value.is_integer() and abs(value) < 1e15 else value
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    return value
+    fields = value if isinstance(value, dict) else vars(value)
+    plain = {key: _plain(item) for key, item in fields.items()}
+    return _OneLine(plain) if isinstance(value, TimelinePoint) else plain
 
 
 class _OneLine(dict[str, Any]):
@@ -337,7 +338,7 @@ def _json_text(value: Any, depth: int) -> str:
     if type(value) is dict and value:
         items = [f"{_encode(key)}: {_json_text(item, depth + 1)}" for key, item in value.items()]
         opening, closing = "{}"
-    elif isinstance(value, list) and value and not isinstance(value[0], int | float):
+    elif isinstance(value, list) and value and isinstance(value[0], str | list | dict):
         items = [_json_text(item, depth + 1) for item in value]
         opening, closing = "[]"
     else:

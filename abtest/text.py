@@ -3,8 +3,12 @@
 import re
 import unicodedata
 
-TOTAL = re.compile(r"(grand |sub-? ?)?totals?(:.*)?|sum:?|summe|gesamt(summe|ergebnis)?|totale", re.I)
+TOTAL = re.compile(
+    r"(grand |sub-? ?)?totals?(:.*)?|sum:?|summe|gesamt(summe|ergebnis)?|totale", re.I
+)
 """What spreadsheets call a row of totals."""
+
+_STEERING = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 
 # Short files give a detector too little to tell other code pages apart; those need `encoding`.
 _DETECTED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
@@ -28,3 +32,8 @@ def shown(text: object) -> str:
     """A user's text in quotes, cut short if it would swamp a message."""
     text = str(text)
     return f'"{text[:77]}..."' if len(text) > 80 else f'"{text}"'
+
+
+def printable(text: str) -> str:
+    """Without the characters that would steer a terminal, or turn the text after them around."""
+    return _STEERING.sub("\N{REPLACEMENT CHARACTER}", text)

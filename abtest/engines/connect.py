@@ -78,7 +78,12 @@ def _secrets(url: str, typed: str) -> list[str]:
     passwords = re.findall(r"://[^:/]*:(.*)@|(?:password|token)=([^;&]*)", url, re.I)
     values += [part for groups in passwords for part in groups if part]
     # A password with an unescaped @ or / is cut there, and its pieces get quoted as a host.
-    pieces = [piece for value in values[len(_VARIABLE.findall(typed)) :] for piece in re.split("[@/:?#]", value) if len(piece) > 2]
+    pieces = [
+        piece
+        for value in values[len(_VARIABLE.findall(typed)) :]
+        for piece in re.split("[@/:?#]", value)
+        if len(piece) > 2
+    ]
     if values:
         pieces += re.findall(r"(?:://|@)([^/:@;?]{3,})", url)
     return sorted({*values, *pieces, *map(unquote, values)}, key=len, reverse=True)

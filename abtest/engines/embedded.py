@@ -96,7 +96,9 @@ class Embedded(Engine):
 
 
 @contextmanager
-def open_embedded(loaded: LoadedSpec, frame: object, database: str, key: KeyPath) -> Iterator[Engine]:
+def open_embedded(
+    loaded: LoadedSpec, frame: object, database: str, key: KeyPath
+) -> Iterator[Engine]:
     spec = loaded.spec
     sources = {name: it for name, it in spec.sources.items() if name != "data" or frame is None}
     with TemporaryDirectory(dir=_workspace().name) as folder:

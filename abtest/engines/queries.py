@@ -46,7 +46,11 @@ def _one_select(query: str, flavour: str, key: KeyPath) -> str:
         raise refusal(f"is not valid SQL: {str(error).splitlines()[0]}", *key) from None
     statements = [it for it in statements if not isinstance(it, exp.Semicolon)]
     writes = (exp.DML, exp.DDL, exp.Into, exp.Lock, exp.Command, exp.QueryTransform)
-    if len(statements) != 1 or not isinstance(statements[0], exp.Query) or statements[0].find(*writes):
+    if (
+        len(statements) != 1
+        or not isinstance(statements[0], exp.Query)
+        or statements[0].find(*writes)
+    ):
         raise refusal("must be one SELECT statement. Specs only read, and never write.", *key)
     for call in statements[0].find_all(exp.Anonymous):
         if _ACTING.fullmatch(call.name):

@@ -72,7 +72,9 @@ def assemble(
         pending, counted = total[:, unpacker.pending], total[:, unpacker.totals[0]]
         valueless = total[:, plan.eligible[name]] - counted - pending
         for step, amounts in (("window still open", pending), ("no value", valueless)):
-            steps.append(tally(f"{name}: {step}", "units", variants, zip(variants, amounts, strict=True)))
+            steps.append(
+                tally(f"{name}: {step}", "units", variants, zip(variants, amounts, strict=True))
+            )
     steps = [step for step in steps if step.by_variant]
     return Measurements(variants, labels.control, units, assignment, calendar, metrics, steps)
 

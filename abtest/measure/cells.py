@@ -40,7 +40,9 @@ class Cells:
 def fetch_cells(fetch: Callable[[str], list[Row]], queries: list[str], keys: int) -> Cells:
     # Sorted, so that the cells are added in the same order on every run.
     runs = [sorted(fetch(query), key=lambda row: repr(row[:keys])) for query in queries]
-    rows = [(0, *(it for row in parts for it in row[keys + 1 :])) for parts in zip(*runs, strict=True)]
+    rows = [
+        (0, *(it for row in parts for it in row[keys + 1 :])) for parts in zip(*runs, strict=True)
+    ]
     sums = np.array(rows, dtype=np.float64).reshape(len(rows), -1 if rows else 1)
     sums[np.isnan(sums)] = 0
     return Cells([row[:keys] for row in runs[0]], sums, [row[keys] for row in runs[0]])

@@ -20,7 +20,10 @@ def _explained(session: Session, fault: Fault) -> AbtestError:
     extra = [f"{reader.as_spelt(rule.cell)} AS as_spelt"] if rule.cell else []
     position = "ROW_NUMBER() OVER ()" if relation.is_ordered else "0"
     spelt = nested(reader.typed_query(*extra, f"{position} AS position"), "typed")
-    source, example = spelt + source.removeprefix(fault.rows.typed), "as_spelt" if extra else example
+    source, example = (
+        spelt + source.removeprefix(fault.rows.typed),
+        "as_spelt" if extra else example,
+    )
     columns = [example, PLACE, "position", "COUNT(*) OVER ()"]
     query = select(columns, source, all_of(fault.where, rule.broken), tail="ORDER BY 3 LIMIT 1")
     value, place, row, rows = next(iter(session.fetch(query)), (None, None, 0, 1))

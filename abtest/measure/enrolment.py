@@ -102,7 +102,9 @@ def _census(
         f"CASE {whens} ELSE 0 END" if whens else "CAST(0 AS INT)",
         layout.label,
         "COUNT(*)",
-        f"SUM({when(f'{layout.weight} BETWEEN 0 AND 1e15', layout.weight)})" if layout.weight else "0",
+        f"SUM({when(f'{layout.weight} BETWEEN 0 AND 1e15', layout.weight)})"
+        if layout.weight
+        else "0",
         f"MAX({data.time or 0})",
         f"MIN({faults.column(rules, data, data.typed, visible)})",
     ]
@@ -112,7 +114,9 @@ def _census(
     return [(step, label, rows, float(units or 0), at) for step, label, rows, units, at, _ in found]
 
 
-def _day_reached(session: Session, spec: Spec, layout: Layout, scope: Scope, planned: int) -> date | None:
+def _day_reached(
+    session: Session, spec: Spec, layout: Layout, scope: Scope, planned: int
+) -> date | None:
     """The day on which the planned units were reached, counting each at its first exposure."""
     data, weight = layout.data, layout.weight or "1"
     source, where, time = data.typed, scope.enrolled(data), str(data.time)

@@ -44,7 +44,9 @@ def refuse_mismatched_ids(
     early = queries.spec.plan and len(strays) < _SAMPLE / 10
     if not (early and set(map(_shape, strays)) & set(map(_shape, known))):
         message = f"no id in {table} (such as {shown(strays[0])}) is in {data}"
-        raise refusal(f"{message} (such as {shown(min(known))}). {advice}", "tables", rows.name, "unit")
+        raise refusal(
+            f"{message} (such as {shown(min(known))}). {advice}", "tables", rows.name, "unit"
+        )
 
 
 def _loose(unit: str) -> str:

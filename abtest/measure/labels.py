@@ -48,8 +48,8 @@ def resolve(spec: Spec, reader: Reader, rows: Mapping[str, int]) -> Labels:
         for folded, counts in sorted(by_fold.items(), key=lambda pair: _natural(pair[0]))
     }
     named = {fold(name): name for name in named_variants(spec)}
-    split = {fold(name): weight for name, weight in (spec.variants.split or {}).items()}
-    split = split if spec.data.has_variants else {}
+    weights = spec.variants.split if spec.data.has_variants else None
+    split = {fold(name): weight for name, weight in (weights or {}).items()}
 
     def refuse(message: str, *key: str) -> AbtestError:
         return refusal(message + reader.encoding_hint, *key)
@@ -67,20 +67,27 @@ def resolve(spec: Spec, reader: Reader, rows: Mapping[str, int]) -> Labels:
         is_total = TOTAL.fullmatch(folded) or folded.endswith(" total")
         if folded not in named and (is_total or folded in _EMPTY_LABELS):
             what = "a row of totals" if is_total else "an empty cell"
-            advice = "Leave it out with `where`, or if it is a variant, list it in `variants.split`."
+            advice = (
+                "Leave it out with `where`, or if it is a variant, list it in `variants.split`."
+            )
             raise refuse(f"{where}, which looks like {what}. {advice}", "data", "variant")
     control = fold(spec.variants.control or "") if spec.data.has_variants else ""
     if found and control and control not in found and not split:
         hint = suggest(named[control], found.values(), "labels")
-        raise refuse(f"{source} has no label {shown(named[control])}. {hint}", "variants", "control")
+        raise refuse(
+            f"{source} has no label {shown(named[control])}. {hint}", "variants", "control"
+        )
     every = {
         folded: name
         for folded, name in (named | found | named).items()
         if folded in found or split.get(folded) != 0
     }
-    if found and len(every) < 2 and any(it.target is None for it in spec.metrics.values()):
+    compares = spec.data.has_variants and any(it.target is None for it in spec.metrics.values())
+    if found and compares and len(every) < 2:
         only = shown(next(iter(every.values())))
-        raise refuse(f"{source} has only the variant {only}, so nothing to compare.", "data", "variant")
+        raise refuse(
+            f"{source} has only the variant {only}, so nothing to compare.", "data", "variant"
+        )
     order = list(every)
     spellings = {label: order.index(fold(label)) for label in rows}
     return Labels(list(every.values()), every.get(control), spellings)

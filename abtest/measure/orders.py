@@ -14,10 +14,12 @@ from abtest.measure.session import Session
 from abtest.measure.vectors import Vectors
 from abtest.sql import order
 from abtest.sql.relation import all_of, nested, select
-from abtest.stats.summaries import Histogram, OrderStatistics, RankSums
+from abtest.stats.summaries import Array, Histogram, OrderStatistics, RankSums
 
 
-def observations(vectors: Vectors, population: Population, name: str, part: str) -> str:
+def observations(
+    vectors: Vectors, population: Population, name: str, part: str, variant: str = "variant"
+) -> str:
     """The metric's values: one for each unit, or for a quantile, each row."""
     reading, queries = vectors.readings[name], population.queries
     rows, columns = queries.layout.metrics[name], reading.columns
@@ -29,7 +31,7 @@ def observations(vectors: Vectors, population: Population, name: str, part: str)
         value = order.without_rounding_noise(value)
     cells = [
         f"{part} AS part",
-        "variant",
+        f"{variant} AS variant",
         "cluster" if queries.layout.cluster else "unit AS cluster",
         f"{value} + 0 AS x",
         f"{columns.weight or 1} AS weight",
@@ -59,7 +61,7 @@ def add_ranks(
                 slices[part].ranks[pair] = rank_sums(found[:6].reshape(2, 3), bool(found[6] > 1))
 
 
-def rank_sums(sides: np.ndarray[tuple[int, ...], np.dtype[np.float64]], has_ties: bool) -> RankSums:
+def rank_sums(sides: Array, has_ties: bool) -> RankSums:
     """From each side's count, sum of ranks and sum of squared ranks."""
     counts, ranks, squares = sides.T
     middle = (counts.sum() + 1) / 2
@@ -86,11 +88,16 @@ def add_histograms(
     centre = round((sums.origin[1] + offset) / grid + 0.12345) * grid
     query = order.histogram(session.dialect, source, *map(session.dialect.number, (centre, grid)))
     for (part, variant), bins in _grouped(session.fetch(query, shown=True)).items():
-        _, counts, totals, squares = np.array(sorted(bins), dtype=np.float64).T
-        variances = squares / counts - (totals / counts) ** 2
-        variances[variances < 1e-12 * squares / counts] = 0
-        histogram = Histogram(counts, centre + totals / counts, variances)
-        slices[part].histograms[variants[variant]] = histogram
+        sums = np.array(sorted(bins), dtype=np.float64).T[1:]
+        slices[part].histograms[variants[variant]] = histogram_of(sums, centre)
+
+
+def histogram_of(sums: Array, centre: float) -> Histogram:
+    """From each bin's count, and its sum and sum of squares about the centre."""
+    counts, totals, squares = sums
+    variances = squares / counts - (totals / counts) ** 2
+    variances[variances < 1e-12 * squares / counts] = 0
+    return Histogram(counts, centre + totals / counts, variances)
 
 
 def add_order_statistics(
@@ -120,7 +127,12 @@ def add_order_statistics(
 
 
 def _design_effect(
-    clusters: int, rows: float, below: float, rows_squared: float, cross: float, below_squared: float
+    clusters: int,
+    rows: float,
+    below: float,
+    rows_squared: float,
+    cross: float,
+    below_squared: float,
 ) -> float:
     share = below / rows
     if not 0 < share < 1 or clusters < 2:

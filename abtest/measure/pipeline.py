@@ -37,7 +37,9 @@ def measure(spec: Spec, engine: Engine, horizon: Horizon) -> Measurements:
             as_of = horizon.last_day if horizon.given else enrolment.reached
             calendar = Calendar(as_of, enrolment.closed, {"data": enrolment.reached})
             return replace(no_units(spec, calendar), left_out=enrolment.left_out)
-        found = _measure(session, spec, enrolment, populate(session, spec, layout, enrolment, horizon))
+        found = _measure(
+            session, spec, enrolment, populate(session, spec, layout, enrolment, horizon)
+        )
     return replace(found, sql=session.shown, statements=session.statements)
 
 
@@ -130,9 +132,13 @@ def _add_order(
         source = orders.observations(vectors, population, name, part)
         if metric.quantile is not None:
             clustered = bool(vectors.layout.cluster) or orders.is_over_rows(population, name)
-            orders.add_order_statistics(session, source, slices, variants, metric.quantile, clustered)
+            orders.add_order_statistics(
+                session, source, slices, variants, metric.quantile, clustered
+            )
         elif metric.test == "bootstrap":
             orders.add_histograms(session, source, slices, variants, data.total)
         else:
-            compared = pairs(variants, found.control, vectors.spec.variants.compare)
+            # The totals also serve to compare the best treatment with the others.
+            compare = "all_pairs" if "all" in slices else vectors.spec.variants.compare
+            compared = pairs(variants, found.control, compare)
             orders.add_ranks(session, source, slices, variants, compared)

@@ -64,7 +64,9 @@ def populate(
     zone = layout.data.reader.clock
     as_of_end = session.constant("as_of_end", str(zone.end_of(as_of) if as_of else clock.LATEST))
     units = queries.units(randomised, rollups, as_of_end)
-    relation = session.keep("units", units.sql) if rollups or layout.cluster else f"(\n{units.sql}\n)"
+    relation = (
+        session.keep("units", units.sql) if rollups or layout.cluster else f"(\n{units.sql}\n)"
+    )
     calendar = Calendar(as_of, enrolment.closed, reached)
     if spec.plan:
         calendar.window_ends = _window_ends(session, queries, relation)

@@ -17,7 +17,9 @@ def read_sources(session: Session, spec: Spec) -> Layout:
     clock = _clock(session, spec)
     relations = session.engine.relations
     readers = {
-        name: Reader(name, relations[name], SampledSpelling(session, name, it, relations[name]), clock)
+        name: Reader(
+            name, relations[name], SampledSpelling(session, name, it, relations[name]), clock
+        )
         for name, it in spec.sources.items()
     }
     layout = lay_out(spec, readers)

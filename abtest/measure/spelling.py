@@ -48,7 +48,9 @@ class SampledSpelling:
         if column not in self._marks:
             self._refuse_mixed_currencies(column)
             typed = self.source.decimal
-            self._marks[column] = ("," if typed == "," else ".") if typed else self._mark(column, whole)
+            self._marks[column] = (
+                ("," if typed == "," else ".") if typed else self._mark(column, whole)
+            )
         return self._marks[column]
 
     def date_style(self, column: Column) -> DateStyle | None:
@@ -132,7 +134,9 @@ class SampledSpelling:
         rows = self.session.fetch(query)
         return {
             column: [
-                cell for row in rows if (cell := (row[index] or "").strip()).lower() not in EMPTY_WORDS
+                cell
+                for row in rows
+                if (cell := (row[index] or "").strip()).lower() not in EMPTY_WORDS
             ]
             for index, column in enumerate(columns)
         }

@@ -125,7 +125,9 @@ class Vectors:
         if len(values) == len(filled):
             values += [MISSING] * (len(filled) < len(counts))
             return Levels(f"COALESCE({column}, {missing})", values, False)
-        kept = f"WHEN {column} IN ({', '.join(map(self.dialect.text, sorted(values)))}) THEN {column} "
+        kept = (
+            f"WHEN {column} IN ({', '.join(map(self.dialect.text, sorted(values)))}) THEN {column} "
+        )
         sql = f"CASE WHEN {column} IS NULL THEN {missing} {kept if values else ''}ELSE {other} END"
         empty = select(["1"], self.source, f"{column} IS NULL", tail="LIMIT 1")
         return Levels(sql, [*values, OTHER] + [MISSING] * len(self.session.fetch(empty)), True)
@@ -147,7 +149,9 @@ class Vectors:
         query = select([*sums, "SUM(weight)"], self.source, self.current)
         *found, units = (float(it or 0) for it in self.session.fetch(query)[0])
         totals, counts = found[: len(columns)], found[len(columns) :]
-        means = [total / count if count else 0.0 for total, count in zip(totals, counts, strict=True)]
+        means = [
+            total / count if count else 0.0 for total, count in zip(totals, counts, strict=True)
+        ]
         return dict(zip(columns, map(_finite, means), strict=True)), min(counts) < units
 
     def _reading(self, name: str) -> Reading:
@@ -161,10 +165,14 @@ class Vectors:
                 reading.covariates += self._dummies(str(covariate.value))
                 continue
             earlier = columns.before[covariate.before] if covariate.before else []
-            for side, column in zip(names, earlier or [self.units.covariates[covariate.name]], strict=False):
+            for side, column in zip(
+                names, earlier or [self.units.covariates[covariate.name]], strict=False
+            ):
                 label = covariate.name + (f" ({side})" if len(earlier) > 1 else "")
                 index = list(self.means).index(column)
-                mean = self.session.constant(f"mean_{index}", self.dialect.number(self.means[column]))
+                mean = self.session.constant(
+                    f"mean_{index}", self.dialect.number(self.means[column])
+                )
                 reading.covariates.append((label, Entry(f"COALESCE({column} - {mean}, 0)")))
         if metric.type == "category":
             reading.categories = self._categories(name)
@@ -187,7 +195,9 @@ class Vectors:
             # A percentile is of the values that are not zero, and so it leaves the zeros alone.
             beyond = f"{raw} {'>' if kind == 'cap' else '<'} {limit}"
             clipped = str(all_of(beyond, f"{raw} <> 0" if bound.percentile else None))
-            reading.sides[index] = f"CASE WHEN {clipped} THEN {limit} ELSE {reading.sides[index]} END"
+            reading.sides[index] = (
+                f"CASE WHEN {clipped} THEN {limit} ELSE {reading.sides[index]} END"
+            )
             if bound.percentile and reading.columns.is_added_up:
                 tie_safe = order.without_rounding_noise
                 clipped += f" AND {tie_safe(raw)} <> {tie_safe(limit)}"
@@ -200,9 +210,13 @@ class Vectors:
             value = self.session.fetch(query)[0][0]
             return None if value is None else _finite(value)
         cells = ["0 AS part", "0 AS variant", f"{column} AS x", f"{columns.weight} AS weight"]
-        values = nested(select(cells, self.source, all_of(self.current, f"{column} <> 0")), "nonzero")
+        values = nested(
+            select(cells, self.source, all_of(self.current, f"{column} <> 0")), "nonzero"
+        )
         rows = self.session.fetch(order.order_statistics(self.dialect, values, level))
-        return _finite(OrderStatistics.of_runs([row[2:] for row in rows]).at(level)) if rows else None
+        return (
+            _finite(OrderStatistics.of_runs([row[2:] for row in rows]).at(level)) if rows else None
+        )
 
     def _dummies(self, name: str) -> list[tuple[str, Entry]]:
         """One for each level but the largest, which the others are measured from."""
@@ -234,7 +248,9 @@ class Vectors:
 
     def _centres(self) -> dict[str, float]:
         """Any value near a column's mean keeps its variance exact, so a few units are enough."""
-        sides = list(dict.fromkeys(it for reading in self.readings.values() for it in reading.numbers))
+        sides = list(
+            dict.fromkeys(it for reading in self.readings.values() for it in reading.numbers)
+        )
         if not sides:
             return {}
         rows = self.session.fetch(select(sides, self.source, tail=f"LIMIT {_SAMPLE_UNITS}"))

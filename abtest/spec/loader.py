@@ -13,6 +13,7 @@ from abtest.errors import AbtestError, KeyPath, Problem, suggest
 from abtest.spec import rules
 from abtest.spec.document import Document, read_document
 from abtest.spec.models import Model, Spec
+from abtest.spec.rules import Excused
 from abtest.text import shown
 
 
@@ -35,11 +36,11 @@ class LoadedSpec:
             raise _refusal(self.document, error.problems) from None
 
 
-def load(source: Path | Mapping[str, Any], frame_given: bool = False) -> LoadedSpec:
+def load(source: Path | Mapping[str, Any], excused: Excused = frozenset()) -> LoadedSpec:
     document = read_document(source)
     if isinstance(source, Path):
         document.tree.setdefault("name", source.stem)
-    if frame_given:
+    if "source" in excused:
         document.tree.setdefault("data", {})
     valueless = {problem.key for problem in document.problems}
     try:
@@ -48,8 +49,8 @@ def load(source: Path | Mapping[str, Any], frame_given: bool = False) -> LoadedS
         found = [_problem(details) for details in error.errors()]
         found = [problem for problem in found if problem.key not in valueless]
         found += document.problems
-        raise _refusal(document, found + _in_the_rest(document, found, frame_given)) from None
-    if found := document.problems + list(rules.problems(spec, frame_given)):
+        raise _refusal(document, found + _in_the_rest(document, found, excused)) from None
+    if found := document.problems + list(rules.problems(spec, excused)):
         raise _refusal(document, found)
     return LoadedSpec(spec, document)
 
@@ -67,7 +68,7 @@ def report_name(path: Path) -> str:
         return path.stem
 
 
-def _in_the_rest(document: Document, found: list[Problem], frame_given: bool) -> list[Problem]:
+def _in_the_rest(document: Document, found: list[Problem], excused: Excused) -> list[Problem]:
     """What the rules say of the parts that could be read, so that one run shows every error."""
     broken = {problem.key[: 2 if problem.key[0] == "metrics" else 1] for problem in found}
     tree = {key: value for key, value in document.tree.items() if (key,) not in broken}
@@ -78,7 +79,7 @@ def _in_the_rest(document: Document, found: list[Problem], frame_given: bool) ->
     # A misspelt section shows up as an unknown key, and must not be called missing as well.
     return [
         problem
-        for problem in rules.problems(Spec.model_validate(tree), frame_given)
+        for problem in rules.problems(Spec.model_validate(tree), excused)
         if len(problem.key) > 1 and problem.key[0] in tree
     ]
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Literal
 
 from abtest.errors import KeyPath, Problem, suggest
 from abtest.spec.models import Metric, Source, Spec, source_key
@@ -42,16 +43,27 @@ _TARGET_TESTS = {
 }
 # These give no estimate and variance for a boundary to be drawn around.
 _SINGLE_LOOK_TESTS = ("fisher", "binomial", "mann_whitney", "bootstrap")
+_STATEMENT = re.compile(
+    r"\(\s*select\b.*\bfrom\b|;\s*(select|drop|insert|delete|update|copy)\s", re.I | re.S
+)
 _TYPED_PASSWORD = re.compile(
     r"://[^/:@]*:(?!\$\{\w+\}@|\d+([/;?]|$)).*@|(password|token|pwd|secret)\s*=\s*(?!\$\{)", re.I
 )
 
 
-def problems(spec: Spec, frame_given: bool) -> Iterator[Problem]:
+Excused = frozenset[Literal["source", "variant"]]
+"""What `data` may lack: a source when a table is passed in, and a variant when planning."""
+
+
+def problems(spec: Spec, excused: Excused) -> Iterator[Problem]:
     for name, source in spec.sources.items():
-        if not (name == "data" and frame_given):
+        if not (name == "data" and "source" in excused):
             yield from _source(spec, source, source_key(name))
+    compares = any(metric.target is None for metric in spec.metrics.values())
+    if compares and not spec.data.has_variants and "variant" not in excused:
+        yield Problem("needs `variant`: the column that says what each unit saw.", ("data",))
     yield from _data(spec)
+    yield from _expressions(spec)
     yield from _variants(spec)
     yield from _plan(spec)
     yield from _roles(spec)
@@ -88,8 +100,6 @@ def _data(spec: Spec) -> Iterator[Problem]:
     data = spec.data
     if data.variant and data.mapped_variants:
         yield Problem("is not needed, as files or sheets name the variants.", ("data", "variant"))
-    if not data.has_variants and any(metric.target is None for metric in spec.metrics.values()):
-        yield Problem("needs `variant`: the column that says what each unit saw.", ("data",))
     if "data" in spec.tables:
         yield Problem("cannot be called data. Pick another name.", ("tables", "data"))
     if spec.tables and not data.unit:
@@ -105,6 +115,19 @@ def _data(spec: Spec) -> Iterator[Problem]:
         yield Problem("needs `count`, and `time` to find the latest rows.", ("data", "cumulative"))
     if len(set(map(fold, spec.segments))) < len(spec.segments):
         yield Problem("names a segment twice.", ("segments",))
+
+
+def _expressions(spec: Spec) -> Iterator[Problem]:
+    """Only the data can tell a column's name from an expression, but no name looks like these."""
+    texts: dict[KeyPath, str | None] = {
+        (*source_key(name), "where"): source.where for name, source in spec.sources.items()
+    }
+    for name, metric in spec.metrics.items():
+        own = metric.sides | {"where": metric.where}
+        texts |= {("metrics", name, key): text for key, text in own.items()}
+    for key, text in texts.items():
+        if text and _STATEMENT.search(re.sub("'[^']*'|\"[^\"]*\"", "", text)):
+            yield Problem("must be one expression over a row, with no subquery or statement.", key)
 
 
 def _variants(spec: Spec) -> Iterator[Problem]:

@@ -44,7 +44,7 @@ def _text(raw: object) -> str:
     return text
 
 
-def _number(raw: object) -> float:
+def read_number(raw: object) -> float:
     text = _scalar(raw).replace("\N{MINUS SIGN}", "-")
     match = re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)\s*(%?)", text, re.I | re.A)
     if not match or not abs(float(match[1])) < 1e100:
@@ -53,20 +53,20 @@ def _number(raw: object) -> float:
 
 
 def _positive(raw: object) -> float:
-    if (number := _number(raw)) <= 0:
+    if (number := read_number(raw)) <= 0:
         raise ValueError(f"must be above zero, not {shown(raw)}.")
     return number
 
 
 def _weight(raw: object) -> float:
-    if (number := _number(raw)) < 0:
+    if (number := read_number(raw)) < 0:
         raise ValueError(f"cannot be negative, but is {shown(raw)}.")
     return number
 
 
 def _between(low: float, high: float, example: str) -> Callable[[object], float]:
     def read(raw: object) -> float:
-        if not low < (number := _number(raw)) < high:
+        if not low < (number := read_number(raw)) < high:
             raise ValueError(
                 f"must be between {low:g} and {high:g}, not {shown(raw)}. Write it like {example}."
             )
@@ -139,12 +139,12 @@ def _bound(raw: object) -> Bound:
         raise ValueError(f"{shown(text)} is ambiguous. Write a percentile like p99.9, or a number.")
     if text[:1] in ("p", "P"):
         return Bound(_between(0, 100, "p99.9")(text[1:]), percentile=True)
-    return Bound(_number(text), percentile=False)
+    return Bound(read_number(text), percentile=False)
 
 
 def _target(raw: object) -> float | dict[str, float]:
     if not isinstance(raw, dict):
-        return _number(raw)
+        return read_number(raw)
     shares = {name.strip(): _positive(share) for name, share in raw.items()}
     total = sum(shares.values())
     # Weights such as 9, 3, 3, 1 scale freely. Fractions that miss 100% have lost a category.
@@ -175,7 +175,7 @@ def _encoding(raw: object) -> str:
 def _delimiter(raw: object) -> str:
     names = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
     delimiter = names.get(str(raw).lower(), raw)
-    if not isinstance(delimiter, str) or not re.fullmatch(r'[\t -!#-~]', delimiter):
+    if not isinstance(delimiter, str) or not re.fullmatch(r"[\t -!#-~]", delimiter):
         raise ValueError('must be one character, such as ";", or the word tab.')
     return delimiter
 
@@ -247,7 +247,7 @@ Word = BeforeValidator(lambda raw: re.sub("[- ]", "_", _scalar(raw).lower()))
 Text = Annotated[str, PlainValidator(_text), _TEXT]
 Cell = Annotated[str, PlainValidator(_scalar), _schema("string", "number", "boolean", "null")]
 ReportName = Annotated[str, PlainValidator(_report_name), _TEXT]
-Number = Annotated[float, PlainValidator(_number), _NUMBER]
+Number = Annotated[float, PlainValidator(read_number), _NUMBER]
 Positive = Annotated[float, PlainValidator(_positive), _NUMBER]
 Weight = Annotated[float, PlainValidator(_weight), _NUMBER]
 Alpha = Annotated[float, PlainValidator(_between(1e-9, 0.5, "0.05 or 5%")), _NUMBER]

@@ -176,7 +176,9 @@ def _never_empty(blank: str, text: str, key: KeyPath) -> Rule:
 def _assignment(spec: Spec, layout: Layout) -> None:
     rows, reader = layout.data, layout.data.reader
     if spec.data.variant:
-        layout.label = _id(reader, spec.data.variant, ("data", "variant"), False, layout.label_rules)
+        layout.label = _id(
+            reader, spec.data.variant, ("data", "variant"), False, layout.label_rules
+        )
     elif reader.relation.variant:
         layout.label = reader.typed.add(reader.relation.variant, "variant")
     if spec.data.cluster:

@@ -11,7 +11,7 @@ from abtest.sql.relation import nested, select, when
 _RUNNING = "ORDER BY x ROWS UNBOUNDED PRECEDING"
 _DENSE_RANKS = 64
 """About this many order statistics on each side of a quantile are all kept."""
-_BINS_PER_SD = 8
+BINS_PER_SD = 8
 
 
 def rank_sums(
@@ -74,7 +74,7 @@ def shares_below(
 def histogram(dialect: Dialect, observations: str, centre: str, spread: str) -> str:
     """Bins that widen away from the centre, so that a long tail keeps its shape in a few."""
     gap = f"(x - {centre})"
-    bin_ = f"FLOOR({_BINS_PER_SD} * ASINH({gap} / {spread}))"
+    bin_ = f"FLOOR({BINS_PER_SD} * ASINH({gap} / {spread}))"
     sums = map(dialect.precise_sum, ("weight", f"weight * {gap}", f"weight * {gap} * {gap}"))
     return select(["part", "variant", bin_, *sums], observations, "weight > 0", group_by=3)
 

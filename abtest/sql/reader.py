@@ -241,7 +241,10 @@ class Reader:
     def _time(self, column: Column) -> str:
         dialect, local = self.dialect, self.clock.from_local
         if column.type in ("date", "timestamp", "instant"):
-            moment, present = dialect.microseconds(column.sql, column.type), f"{column.sql} IS NOT NULL"
+            moment, present = (
+                dialect.microseconds(column.sql, column.type),
+                f"{column.sql} IS NOT NULL",
+            )
             moment = moment if column.type == "instant" else local(moment)
         elif column.type == "text" and (style := self.spelling.date_style(column)):
             parsed = self._step(dialect.parse_time(column.sql, style))

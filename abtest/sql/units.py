@@ -145,7 +145,9 @@ class UnitQueries:
             "exposed_at = MAX(exposed_at) OVER (PARTITION BY variant) AS is_current",
             f"exposed_at = MAX(exposed_at) OVER (PARTITION BY variant, {day}) AS ends_day",
         ]
-        return select(["*"], nested(select(["exposures.*", *columns], source), "totals"), "ends_day")
+        return select(
+            ["*"], nested(select(["exposures.*", *columns], source), "totals"), "ends_day"
+        )
 
     def rollup(self, name: str, randomised: str) -> str:
         """One row per unit with rows that count, and a few more that tally those that do not."""
@@ -253,8 +255,10 @@ class UnitQueries:
         """Later rows could carry the treatment's own effect into a segment or covariate."""
         if not (rows.time and self.layout.data.time):
             return None
-        return f"{rows.time} <= exposed_at" if not self.by_date(self.layout.data) else (
-            f"{rows.time} < {self._edge(rows, timedelta(days=1))}"
+        return (
+            f"{rows.time} <= exposed_at"
+            if not self.by_date(self.layout.data)
+            else (f"{rows.time} < {self._edge(rows, timedelta(days=1))}")
         )
 
     def _rolled_up(

@@ -79,11 +79,13 @@ def _standardised(control: Estimate, treatment: Estimate, effect: float) -> tupl
         squares += arm.squares + arm.observations * gap**2
         cubes += (arm.cubes or 0.0) + 3 * gap * arm.squares + arm.observations * gap**3
     spread = math.sqrt(squares / total)
-    if not spread**3 or total < 3:
+    if not (spread**3) or total < 3:
         return 0.0, 0.0
     scale = math.sqrt((total - 1) / (control.observations * treatment.observations))
     imbalance = (control.observations - treatment.observations) / (total - 2)
-    return effect / (spread * scale * total / (total - 1)), cubes / total / spread**3 * imbalance * scale
+    return effect / (
+        spread * scale * total / (total - 1)
+    ), cubes / total / spread**3 * imbalance * scale
 
 
 def _excess(statistic: float, skew: float, side: int, tail: float) -> float:

@@ -49,7 +49,9 @@ def score(control: Rate, treatment: Rate, continuity: bool) -> Evidence | Untest
     def distance(gap: float, base: float, rate: float, ratio: float = 1) -> float:
         """The statistic's size, when the null leaves this gap and fits these two rates."""
         gap = abs(gap) - continuity * (ratio / control.units + 1 / treatment.units) / 2
-        variance = rate * (1 - rate) / treatment.units + ratio**2 * base * (1 - base) / control.units
+        variance = (
+            rate * (1 - rate) / treatment.units + ratio**2 * base * (1 - base) / control.units
+        )
         return 0.0 if gap <= 0 else gap / math.sqrt(variance) if variance > 0 else math.inf
 
     def at_difference(difference: float) -> float:

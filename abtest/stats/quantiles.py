@@ -37,7 +37,9 @@ class Quantile:
 
     def reach(self, errors: float) -> float:
         """How far the value moves when its level moves by this many standard errors."""
-        level = self.level + errors * math.sqrt(self.level * (1 - self.level) / self.effective_count)
+        level = self.level + errors * math.sqrt(
+            self.level * (1 - self.level) / self.effective_count
+        )
         return abs(self.order.at(level) - self.value) if 0 <= level <= 1 else math.inf
 
     def interval(self, tail: float) -> Bounds:

@@ -46,6 +46,9 @@ class RankSums:
     squares: tuple[float, float]
     has_ties: bool
 
+    def swapped(self) -> "RankSums":
+        return RankSums(self.counts[::-1], self.ranks[::-1], self.squares[::-1], self.has_ties)
+
 
 @dataclass(frozen=True)
 class Histogram:

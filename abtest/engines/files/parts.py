@@ -63,7 +63,9 @@ class TextFile:
             shape = records.csv_shape(head, self.source.delimiter, self.wanted)
             ends = head[: head.rfind("\n") + 1] + self._tail()
             try:
-                table = Table(records.csv_records(io.StringIO(ends, newline=""), shape), self.wanted)
+                table = Table(
+                    records.csv_records(io.StringIO(ends, newline=""), shape), self.wanted
+                )
                 rows = sum(1 for _ in table)
             except Unreadable:
                 return None
@@ -83,7 +85,9 @@ class TextFile:
                     return tidy_part(objects, None, self.index, self.scratch, None, encoding)
                 shape = records.csv_shape(head, self.source.delimiter, self.wanted)
                 rows = records.csv_records(text, shape)
-                return tidy_part(rows, self.wanted, self.index, self.scratch, shape.delimiter, encoding)
+                return tidy_part(
+                    rows, self.wanted, self.index, self.scratch, shape.delimiter, encoding
+                )
 
     def _head(self) -> tuple[str, str]:
         with self.file.path.open("rb") as file:
@@ -91,7 +95,9 @@ class TextFile:
         encoding = (self.source.encoding or encoding_of(head)).lower()
         encoding = "utf-8-sig" if encoding == "utf-8" else encoding
         text = head.decode(encoding, "replace")
-        if head.startswith((b"PK\x03\x04", b"\x1f\x8b", b"PAR1", b"\xd0\xcf")) or "\0\0" in text.rstrip("\0"):
+        if head.startswith(
+            (b"PK\x03\x04", b"\x1f\x8b", b"PAR1", b"\xd0\xcf")
+        ) or "\0\0" in text.rstrip("\0"):
             raise Unreadable("is not text. Give it the ending of what it is, such as .xlsx or .gz.")
         return encoding, text
 
@@ -126,7 +132,13 @@ def tidy_part(
 ) -> Part:
     table, first_place = Table(rows, wanted), index * LINES_PER_FILE
     with NamedTemporaryFile(
-        "w", dir=scratch, suffix=".csv", encoding="utf-8", errors="replace", newline="", delete=False
+        "w",
+        dir=scratch,
+        suffix=".csv",
+        encoding="utf-8",
+        errors="replace",
+        newline="",
+        delete=False,
     ) as file:
         csv.writer(file).writerows([*cells, first_place + line] for line, cells in table)
     return Part(Path(file.name), "tidy", tuple(table.names), delimiter, encoding, table.totals)

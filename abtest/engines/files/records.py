@@ -51,7 +51,9 @@ def csv_shape(head: str, delimiter: str | None, wanted: frozenset[str]) -> CsvSh
     """The delimiter under which the header has the wanted names, and the rows line up with it."""
 
     def fit(candidate: str) -> tuple[int, bool, int, list[str]]:
-        rows = csv.reader(io.StringIO(head, newline=""), delimiter=candidate, skipinitialspace=False)
+        rows = csv.reader(
+            io.StringIO(head, newline=""), delimiter=candidate, skipinitialspace=False
+        )
         records = [(0, cells) for cells in islice(rows, 2 * _HEADER_WITHIN)] or [(0, [])]
         index, named = header_index(records, wanted)
         header = records[index][1]
@@ -154,15 +156,19 @@ def workbook_records(file: DataFile, wanted: frozenset[str]) -> Iterator[Record]
 
     def records(name: str, most: int | None = None) -> Iterator[Record]:
         # Without `preserve_errors`, #DIV/0! would pass for an empty cell.
-        rows = book.get_sheet_by_name(name).to_python(False, most, preserve_errors=True)
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+            False, most, preserve_errors=True
+        )
         return ((line, list(map(_cell_text, row))) for line, row in enumerate(rows, start=1))
 
     try:
-        book = CalamineWorkbook.from_path(file.path, load_merged_cells=False)
+        book = CalamineWorkbook.from_path(file.path)
         names = [it.name for it in book.sheets_metadata if it.typ == SheetTypeEnum.WorkSheet]
         found = [name for name in names if not file.sheet or fold(name) == fold(file.sheet)]
         if not found:
-            raise Unreadable(f"has no sheet {shown(file.sheet)}. {suggest(file.sheet or '', names, 'sheets')}")
+            raise Unreadable(
+                f"has no sheet {shown(file.sheet)}. {suggest(file.sheet or '', names, 'sheets')}"
+            )
         if len(found) > 1:
             heads = {name: list(records(name, _HEADER_WITHIN)) for name in found}
             named = {name: header_index(head, wanted)[1] for name, head in heads.items() if head}

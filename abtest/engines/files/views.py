@@ -39,7 +39,12 @@ class _Scan:
 
 class FileSource:
     def __init__(
-        self, source: Source, wanted: frozenset[str], folders: list[Path], scratch: Path, key: KeyPath
+        self,
+        source: Source,
+        wanted: frozenset[str],
+        folders: list[Path],
+        scratch: Path,
+        key: KeyPath,
     ) -> None:
         self.key = key = (*key, "path" if source.path else "rows")
         self.wanted = wanted
@@ -82,7 +87,9 @@ class FileSource:
         aliases, columns = Projection("f"), {}
         for key in dict.fromkeys(key for found in keyed for key in found):
             present = [found[key] for found in keyed if key in found]
-            lacking = [scan.name for scan, found in zip(scans, keyed, strict=True) if key not in found]
+            lacking = [
+                scan.name for scan, found in zip(scans, keyed, strict=True) if key not in found
+            ]
             lacking += [scan.absent[key[0]] for scan in scans if key[0] in scan.absent]
             types = {column.type for column in present}
             stored = types.pop() if len(types) == 1 else _widest(types)
@@ -105,7 +112,9 @@ class FileSource:
             label=label,
             columns=[column for column in columns.values() if column.name],
             files=names,
-            line_noun="row" if self.key[-1] == "rows" or self.files[0].format == "workbook" else "line",
+            line_noun="row"
+            if self.key[-1] == "rows" or self.files[0].format == "workbook"
+            else "line",
             variant="file_variant" if self.files[0].variant else None,
             delimiter=self.parts[0].delimiter if self.parts else None,
             guessed_encoding=next(iter(guessed), None),
@@ -140,7 +149,9 @@ class FileSource:
             call = f"read_csv({paths}, columns={{{types}}}, header=true, delim={delimiter}, "
             call += f"{quoting}, {pinned}, buffer_size=16000001)"
             # A row of bare separators. Testing every column would parse those that nothing uses.
-            used = [it for it, name in zip(own, part.names, strict=True) if fold(name) in self.wanted]
+            used = [
+                it for it, name in zip(own, part.names, strict=True) if fold(name) in self.wanted
+            ]
             where = " OR ".join(f"{it} IS NOT NULL" for it in dict.fromkeys([own[0], *used]))
         else:
             types = ", ".join(f"{_DIALECT.text(name)}: 'VARCHAR'" for name in part.names)

@@ -1,0 +1,1 @@
+"""From measurements to a result: tests, families, checks, stopping and the verdict."""
