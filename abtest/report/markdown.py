@@ -1,0 +1,18 @@
+"""Text that stays text in Markdown, and is still pleasant to read in a raw diff."""
+
+import re
+
+from abtest.text import printable
+
+_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+# An underscore inside a word is not emphasis, and so metric names are left alone.
+_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#=]|^[-+](?= |-|$)|(?<= )#+$")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)] )")
+
+
+def escape(text: object) -> str:
+    line = printable(" ".join(str(text).split()))
+    line = re.sub("[<>&]", lambda match: _ENTITIES[match[0]], line)
+    line = _LIST_NUMBER.sub(r"\1\\\2", _SPECIAL.sub(r"\\\g<0>", line))
+    # A zero-width space keeps GitHub from notifying whoever has that name.
+    return re.sub(r"(?<!\w)@(?=\w)", "@&#8203;", line)

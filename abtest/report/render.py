@@ -1,0 +1,111 @@
+"""Views through Jinja: the built-in templates, or a user's blocks in the sandbox."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import jinja2
+from markupsafe import Markup
+
+from abtest import __version__
+from abtest.errors import AbtestError, Problem, suggest
+from abtest.report import markdown
+from abtest.report.index import IndexRow
+from abtest.report.view import ReportView
+from abtest.result import Result
+from abtest.text import printable
+
+SIGNATURE = "<!-- Written by abtest. Edits are lost on the next run. -->"
+TEMPLATES = ("report.html.j2", "report.md.j2", "report.svg.j2", "index.html.j2", "index.md.j2")
+_BUILT_IN = "abtest/"
+
+
+class Renderer:
+    def __init__(self, overrides: Path | None = None) -> None:
+        self.overrides = overrides
+        if overrides and not any((overrides / name).is_file() for name in TEMPLATES):
+            message = f"holds none of the templates: {', '.join(TEMPLATES)}."
+            raise AbtestError(Problem(message, file=str(overrides)))
+        self._markup = self._environment(autoescape=True)
+        self._markdown = self._environment(finalize=_as_markdown)
+
+    def report(self, result: Result) -> dict[str, str]:
+        """Each file's text, by its ending."""
+        result = result.rounded()
+        view = ReportView(result)
+        endings = [".html", ".md"] + [".svg"] * bool(view.charted)
+        files = {it: self._render(f"report{it}.j2", view=view, result=result) for it in endings}
+        return {".json": result.to_json(), **files}
+
+    def index(self, rows: list[IndexRow]) -> dict[str, str]:
+        return {it: self._render(f"index{it}.j2", rows=rows) for it in (".html", ".md")}
+
+    def warm_up(self) -> None:
+        """Loads the templates now, as while a query runs."""
+        for name in (*TEMPLATES, "parts.html.j2"):
+            self._template(f"{_BUILT_IN}{name}")
+
+    def _template(self, name: str) -> jinja2.Template:
+        return (self._markdown if name.endswith(".md.j2") else self._markup).get_template(name)
+
+    def _render(self, name: str, **context: Any) -> str:
+        if not (self.overrides and (self.overrides / name).is_file()):
+            text = self._template(f"{_BUILT_IN}{name}").render(context)
+        else:
+            text = self._render_override(name, self.overrides / name, context)
+        return f"{printable(text).strip()}\n\n{SIGNATURE}\n"
+
+    def _render_override(self, name: str, path: Path, context: dict[str, Any]) -> str:
+        try:
+            template, known = self._template(name), self._template(f"{_BUILT_IN}{name}").blocks
+            for block in template.blocks.keys() - known.keys():
+                raise jinja2.TemplateError(
+                    f'there is no block "{block}". {suggest(block, known, "blocks")}'
+                )
+            return template.render(context)
+        except Exception as error:  # A user's template can raise anything.
+            message = f"cannot be rendered: {getattr(error, 'message', None) or error}"
+            raise AbtestError(
+                Problem(message, (), str(path), getattr(error, "lineno", None))
+            ) from None
+
+    def _environment(self, **options: Any) -> jinja2.Environment:
+        built_in = jinja2.PrefixLoader({_BUILT_IN[:-1]: jinja2.PackageLoader("abtest")})
+        options |= {"trim_blocks": True, "lstrip_blocks": True, "undefined": jinja2.StrictUndefined}
+        environment: jinja2.Environment
+        if self.overrides:
+            from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+            loader = jinja2.ChoiceLoader([built_in, _OverrideLoader(self.overrides)])
+            environment = ImmutableSandboxedEnvironment(loader=loader, **options)
+        else:
+            # Compiling the templates would take longer than analysing a small experiment.
+            cache = jinja2.FileSystemBytecodeCache(pattern=f"abtest-{__version__}-%s.cache")
+            environment = jinja2.Environment(
+                loader=built_in, bytecode_cache=cache, auto_reload=False, **options
+            )
+        environment.filters["link"] = lambda name: Markup(quote(name, safe=""))
+        return environment
+
+
+class _OverrideLoader(jinja2.FileSystemLoader):
+    """A file that has blocks extends the built-in template of its name, whether or not it says so."""
+
+    def get_source(
+        self, environment: jinja2.Environment, template: str
+    ) -> tuple[str, str, Callable[[], bool]]:
+        source, path, is_current = super().get_source(environment, template)
+        source = re.sub(rf"{{%-?\s*extends\s+[\"']{re.escape(template)}[\"']\s*-?%}}", "", source)
+        if (
+            template in TEMPLATES
+            and re.search(r"{%-?\s*block\b", source)
+            and not re.search(r"{%-?\s*extends\b", source)
+        ):
+            source = f'{{% extends "{_BUILT_IN}{template}" %}}{source}'
+        return source, path, is_current
+
+
+def _as_markdown(value: object) -> str:
+    return str(value) if isinstance(value, Markup) else markdown.escape(value)
