@@ -1,0 +1,5 @@
+import sys
+
+from abtest.cli import program
+
+sys.exit(program())

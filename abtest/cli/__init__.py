@@ -1,0 +1,45 @@
+"""The command line: arguments, terminal output and exit codes. Nothing else prints."""
+
+import gc
+import os
+import sys
+from collections.abc import Sequence
+
+DONE, REFUSED, USAGE, GATE, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    from importlib import import_module
+
+    from abtest.cli import terminal
+    from abtest.cli.arguments import parser
+    from abtest.errors import AbtestError
+
+    options = parser().parse_args(arguments)
+    try:
+        module = import_module(f"abtest.cli.{'run' if options.command == 'run' else 'commands'}")
+        status: int = getattr(module, options.command)(options)
+        sys.stdout.flush()
+    except AbtestError as error:
+        terminal.refused(error)
+        return REFUSED
+    except KeyboardInterrupt:
+        terminal.warn("Interrupted. Reports that were already there are whole.")
+        return INTERRUPTED
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return REFUSED
+    return status
+
+
+def program() -> int:
+    """`main`, with the settings that suit a process of its own."""
+    # Imports make only objects that live on, so collecting among them is time lost.
+    gc.set_threshold(200_000, 20, 100)
+    # Our matrices are tiny, and idle BLAS threads would spin on the engine's cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    status = main()
+    gc.freeze()
+    return status

@@ -1,0 +1,103 @@
+"""`abtest run`: each spec in turn, then the index."""
+
+import os
+from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
+
+from abtest import runner
+from abtest.cli import DONE, GATE, REFUSED, terminal
+from abtest.cli.specs import Names, spec_files
+from abtest.errors import AbtestError
+from abtest.report.folder import Folder
+from abtest.report.render import Renderer
+from abtest.report.view import ReportView
+from abtest.result import Result
+from abtest.spec.loader import load, report_name
+
+
+def run(options: Namespace) -> int:
+    files, names = spec_files(options.specs), Names()
+    folder = Folder(options.out, Renderer(options.templates))
+    statuses = {_run_one(file, options, folder, names) for file in files}
+    if not options.check:
+        folder.write_index()
+        terminal.say(f"Reports are in {options.out / 'index.html'}")
+        _add_job_summary(options.out / "index.md")
+    elif statuses <= {DONE} and (stale := folder.index_differences()):
+        terminal.warn(f"The index is out of date: {', '.join(stale)}. Run abtest run.")
+        return GATE
+    return REFUSED if REFUSED in statuses else max(statuses, default=DONE)
+
+
+def _run_one(file: Path, options: Namespace, folder: Folder, names: Names) -> int:
+    try:
+        with terminal.working(str(file)):
+            loaded = load(file)
+            spec = loaded.spec
+            names.claim(spec.name, file)
+            previous = folder.read(spec.name)
+            horizon = runner.horizon_of(spec, options.as_of)
+            if options.check and previous and not options.as_of:
+                horizon = runner.horizon_to_repeat(spec, previous)
+            result = runner.evaluate(loaded, horizon, previous)
+            stale = folder.differences(result) if options.check else []
+            if not options.check:
+                folder.write(result)
+    except AbtestError as error:
+        terminal.refused(error)
+        name = report_name(file)
+        if not (options.check or names.is_taken(name, file)) and (file.exists() or name in folder):
+            with suppress(AbtestError):  # The folder's own fault has been, or will be, reported.
+                folder.record_refusal(name, error)
+        return REFUSED
+    _show(result)
+    if stale:
+        terminal.warn(f"{file}: out of date: {', '.join(stale)}. Run abtest run, and commit them.")
+    verdict = result.recommendation.verdict
+    if is_gated := verdict in options.fail_on and not result.decision:
+        terminal.warn(f"{file}: the verdict is {verdict}, which --fail-on names.")
+    return GATE if stale or is_gated else DONE
+
+
+def _show(result: Result) -> None:
+    view = ReportView(result)
+    terminal.say(f"{result.name}: {result.recommendation.verdict}", view.verdict.tone)
+    reasons = [it for it in view.reasons if it not in (check.message for check in view.alerts)]
+    alerts = [f"{check.status.text}: {check.message}" for check in view.alerts]
+    for line in [view.headline, *reasons, *alerts, *[result.stopping_note] * result.watched]:
+        terminal.say(f"  {' '.join(line.split())}")
+    header = [
+        "metric",
+        "comparison",
+        "baseline",
+        "variant",
+        "change",
+        f"{view.confidence} interval",
+        "p",
+        "",
+    ]
+    rows = [
+        [
+            block.name,
+            it.label,
+            it.baseline,
+            it.value,
+            it.change,
+            it.interval,
+            it.p_value,
+            it.status.text,
+        ]
+        for _, blocks in view.sections
+        for block in blocks
+        for it in block.rows
+    ]
+    if rows:
+        terminal.table([header, *rows])
+    terminal.say()
+
+
+def _add_job_summary(index: Path) -> None:
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with suppress(OSError), Path(summary).open("ab") as file:
+            file.write(index.read_bytes())

@@ -1,0 +1,26 @@
+"""A spec's metrics on data from before its experiment, which has no variants and no plan."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from abtest.engines.connect import connect
+from abtest.measure.measurements import Horizon, Measurements
+from abtest.measure.pipeline import measure
+from abtest.spec.loader import LoadedSpec
+from abtest.spec.models import Variants
+from abtest.text import fold
+
+
+def measure_history(loaded: LoadedSpec, file: Path | None) -> Measurements:
+    """`file` stands in for the source of `data`. Where the data does have variants, they are kept."""
+    data = loaded.spec.data
+    if file:
+        elsewhere = dict.fromkeys(("rows", "table", "query", "connection"))
+        data = data.model_copy(update=elsewhere | {"path": [str(file.resolve())]})
+    spec = loaded.spec.model_copy(update={"data": data, "plan": None, "segments": []})
+    with connect(replace(loaded, spec=spec)) as engine:
+        columns = [fold(column.name) for column in engine.relations["data"].columns]
+        if not (data.mapped_variants or fold(data.variant or "") in columns):
+            unassigned = data.model_copy(update={"variant": None})
+            spec = spec.model_copy(update={"data": unassigned, "variants": Variants()})
+        return measure(spec, engine, Horizon())
