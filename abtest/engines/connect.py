@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from importlib import import_module
 
 from abtest.engines.base import Engine
 from abtest.errors import AbtestError, Problem, refusal
@@ -42,26 +43,20 @@ def connect(loaded: LoadedSpec, frame: object = None) -> Iterator[Engine]:
         raise AbtestError(*(_hidden(problem, secrets) for problem in error.problems)) from None
 
 
-@contextmanager
 def _open(
     loaded: LoadedSpec, frame: object, url: str, extra: str | None, key: tuple[str, ...]
-) -> Iterator[Engine]:
+) -> AbstractContextManager[Engine]:
+    if not extra:
+        from abtest.engines.embedded import open_embedded
+
+        return open_embedded(loaded, frame, url, key)
     try:
-        if extra == "postgres":
-            from abtest.engines.postgres import open_engine
-        elif extra == "spark":
-            from abtest.engines.spark import open_engine
+        module = import_module(f"abtest.engines.{extra}")
     except ImportError:
         install = f'pip install ".[{extra}]" in a clone, or pip install "abtest-pipeline[{extra}]'
         raise refusal(f'needs the {extra} extra. Run {install} @ git+URL".', *key) from None
-    if extra:
-        opened = open_engine(loaded.spec, url, key)
-    else:
-        from abtest.engines.embedded import open_embedded
-
-        opened = open_embedded(loaded, frame, url, key)
-    with opened as engine:
-        yield engine
+    opened: AbstractContextManager[Engine] = module.open_engine(loaded, url, key)
+    return opened
 
 
 def _variable(name: str, key: tuple[str, ...]) -> str:

@@ -58,7 +58,8 @@ class DuckDialect(Dialect):
         return (
             f"COALESCE(CASE WHEN {text} LIKE '____-__-__' OR {text} LIKE '____-__-_____:__:__' "
             f"THEN EPOCH_US(TRY_CAST({text} AS TIMESTAMP)) "
-            f"WHEN {text} LIKE '____-__-_____:%' THEN EPOCH_US(TRY_CAST({text} AS TIMESTAMPTZ)) END, "
+            f"WHEN {text} LIKE '____-__-_____:%' "
+            f"THEN EPOCH_US(TRY_CAST({text} AS TIMESTAMPTZ)) END, "
             f"time_on(TRY_STRPTIME(date_words({text}), [{formats}]), {text}))"
         )
 
@@ -87,14 +88,16 @@ class DuckDialect(Dialect):
             "+ CASE WHEN LOWER(clock.half) = 'p' THEN 12 ELSE 0 END AS VARCHAR) END"
         )
         words = self.replace_all("LOWER(date_part_of(x))", _WEEKDAY_OR_ORDINAL, r"\2")
+        words = self.replace_all(words, "[-/., ]+", " ")
         # The cast wants an offset right after the time, and a zone's name after a space.
         zone = self.replace_all("' ' || clock.zone", "^ (?:UTC|GMT)?([-+])|^ (Z?)$", r"\1\2")
         bodies = {
             "bare_number(x)": bare,
             **numbers,
             "date_part_of(x)": f"TRIM({self.replace_all('x', CLOCK, '')})",
-            "date_words(x)": f"REPLACE(TRIM({self.replace_all(words, '[-/., ]+', ' ')}), 'sept ', 'sep ')",
-            "clock_text(clock)": f"CASE WHEN clock.hour = '' THEN '' ELSE ' ' || {hour} || clock.rest "
+            "date_words(x)": f"REPLACE(TRIM({words}), 'sept ', 'sep ')",
+            "clock_text(clock)": "CASE WHEN clock.hour = '' THEN '' "
+            f"ELSE ' ' || {hour} || clock.rest "
             "|| CASE WHEN LENGTH(clock.rest) = 3 THEN ':00' ELSE '' END "
             f"|| {zone} END",
             "time_on(day, x)": "EPOCH_US(TRY_CAST(STRFTIME(day, '%Y-%m-%d') "

@@ -74,7 +74,7 @@ class Embedded(Engine):
             try:
                 return self.connection.execute(statement)
             except duckdb.InvalidInputException:
-                # A file read in place is odd somewhere between its ends. Tidying reads it or says why.
+                # A file read in place is odd between its ends. Tidying reads it, or says why not.
                 tidied = [name for name, source in self._files.items() if source.tidy_all()]
                 if not tidied:
                     raise

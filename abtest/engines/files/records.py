@@ -156,7 +156,7 @@ def workbook_records(file: DataFile, wanted: frozenset[str]) -> Iterator[Record]
 
     def records(name: str, most: int | None = None) -> Iterator[Record]:
         # Without `preserve_errors`, #DIV/0! would pass for an empty cell.
-        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+        rows: Any = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
             False, most, preserve_errors=True
         )
         return ((line, list(map(_cell_text, row))) for line, row in enumerate(rows, start=1))
