@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from datetime import date
 
 from abtest.result import Size
 
@@ -57,6 +58,10 @@ def p_equals(p: float) -> str:
 
 def confidence(alpha: float) -> str:
     return percent(1 - alpha, 6)
+
+
+def iso(day: date | None) -> str | None:
+    return day.isoformat() if day else None
 
 
 def count(amount: int, noun: str) -> str:

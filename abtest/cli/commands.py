@@ -91,9 +91,8 @@ def plan(options: Namespace) -> int:
                 f"{units:,} in {variant}" for variant, units in it.units_by_variant.items()
             )
             days = f", about {formatting.count(it.days, 'day')}" if it.days else ""
-            terminal.say(
-                f"    To find {formatting.size(it.mde, it.format)}: {it.units:,} units ({split}){days}."
-            )
+            mde = formatting.size(it.mde, it.format)
+            terminal.say(f"    To find {mde}: {it.units:,} units ({split}){days}.")
         if it.detectable_effect is not None:
             effect = formatting.difference(it.detectable_effect, it.format)
             lift = f" ({formatting.percent(it.detectable_lift, 3)})" if it.detectable_lift else ""
@@ -115,7 +114,8 @@ def calibrate(options: Namespace) -> int:
         return DONE
     nominal = formatting.percent(answer.alpha / 2, 3)
     terminal.say(
-        f"{answer.name}: false-positive rates over {answer.splits:,} random re-splits. Each tail should be {nominal}."
+        f"{answer.name}: false-positive rates over {answer.splits:,} random re-splits. "
+        f"Each tail should be {nominal}."
     )
     rows = [["metric", "test", "falsely higher", "falsely lower", "either", ""]]
     for name, it in answer.metrics.items():

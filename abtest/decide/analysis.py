@@ -9,6 +9,7 @@ from abtest.decide.looks import correct, guard
 from abtest.decide.metrics import MetricAnalysis, describe
 from abtest.decide.stopping import Stage, progress_of, stage_of, stopping_note
 from abtest.decide.verdicts import best_of, cases_of, tied_with, winning_metrics
+from abtest.formatting import iso
 from abtest.measure.measurements import Horizon, Measurements
 from abtest.result import Check, Decision, Group, Recommendation, Result, Verdict
 from abtest.spec.models import Spec
@@ -24,14 +25,13 @@ def analyse(spec: Spec, found: Measurements, horizon: Horizon, watched: bool = F
         sizes = {name: metrics[name].detectable(family) for name in winning_metrics(spec)}
         detectable = {name: size for name, size in sizes.items() if size}
     nobody = dict.fromkeys(found.variants, Group(0))
-    decision, as_of = spec.decision, found.calendar.as_of
     return Result(
         name=spec.name,
         title=spec.title,
         hypothesis=spec.hypothesis,
         owner=spec.owner,
         spec_hash=spec.digest(),
-        as_of=as_of and as_of.isoformat(),
+        as_of=iso(found.calendar.as_of),
         as_of_given=horizon.given,
         alpha=spec.alpha,
         correction=spec.correction,
@@ -39,7 +39,7 @@ def analyse(spec: Spec, found: Measurements, horizon: Horizon, watched: bool = F
         stopping_note=stopping_note(spec, stage, watched),
         watched=watched,
         recommendation=recommend(spec, found, stage, checks, metrics),
-        decision=decision and Decision(**decision.model_dump()),
+        decision=Decision(**spec.decision.model_dump()) if spec.decision else None,
         progress=progress_of(spec, found, stage, detectable),
         control=found.control,
         units={name: round(units) for name, units in found.units.items()},

@@ -53,9 +53,8 @@ def look_at_categories(
     comparison = Comparison(variant, baseline, "chi_square", "")
     if isinstance(test, Untestable):
         return Look(replace(comparison, why=f"It cannot be tested: {test.reason}."), sample.metric)
-    why = [
-        f"The metric is a category, so this tests {'independence' if baseline else 'goodness of fit'}."
-    ]
+    question = "independence" if baseline else "goodness of fit"
+    why = [f"The metric is a category, so this tests {question}."]
     if len(columns) < len(categories):
         why.append(f"Rare categories are pooled as {OTHER}.")
     if sample.clustered:

@@ -132,5 +132,5 @@ def _covariate_tests(found: Measurements) -> dict[str, float | None]:
             ):
                 arms = [estimate(covariate_sums(sums, index)) for sums in data.total.sums.values()]
                 test = welch_anova([it for it in arms if it and it.observations >= ENOUGH_UNITS])
-                tests[name] = test and test.p_value
+                tests[name] = test.p_value if test else None
     return tests

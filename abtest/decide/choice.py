@@ -68,11 +68,11 @@ class Sample:
 
     def quantile(self, variant: str) -> Quantile | None:
         order = self.part.orders.get(variant)
-        return order and Quantile(order, self.metric.quantile or 0.5)
+        return Quantile(order, self.metric.quantile or 0.5) if order else None
 
     def value(self, variant: str) -> float | None:
         found = self.quantile(variant) or self.estimates.get(variant)
-        return found and found.value
+        return found.value if found else None
 
 
 def run_test(sample: Sample, baseline: str | None, variant: str) -> Tested:

@@ -1,4 +1,4 @@
-"""A test's evidence as it stands under the stopping rule, before and after its family corrects it."""
+"""A test's evidence under the stopping rule, before and after its family corrects it."""
 
 import math
 from collections.abc import Iterable

@@ -31,7 +31,7 @@ class _Part:
 
 
 class MetricAnalysis:
-    """`looks` and `segment_looks` wait for their families' corrections, and then `finish` reads them."""
+    """`looks` and `segment_looks` wait for their families' corrections; `finish` reads them."""
 
     def __init__(self, spec: Spec, name: str, found: Measurements, stage: Stage) -> None:
         self.spec, self.name, self.stage, self.variants = spec, name, stage, found.variants
@@ -112,14 +112,14 @@ class MetricAnalysis:
     def _detailed(self) -> dict[str, result.Comparison]:
         """What only the comparisons over all units carry."""
         sample, data = self.total.sample, self.data
-        unadjusted = sample.adjusted and self._sample(data.total, adjusts=False)
+        unadjusted = self._sample(data.total, adjusts=False) if sample.adjusted else None
         # Ranks were not taken of the uncapped values, so their effect is the plain one.
         plain = (
             self.metric.model_copy(update={"test": "auto"})
             if self.metric.uses_order
             else self.metric
         )
-        uncapped = data.uncapped and Sample(plain, data.uncapped, sample.clustered)
+        uncapped = Sample(plain, data.uncapped, sample.clustered) if data.uncapped else None
         timelines = self._timelines()
         comparisons = {}
         for key, (baseline, variant) in self.pairs.items():
@@ -130,11 +130,14 @@ class MetricAnalysis:
                 )
             comparisons[key] = replace(
                 comparison,
-                unadjusted=unadjusted and effect_of(self.look(baseline, variant, unadjusted)),
-                uncapped=uncapped and effect_of(self.look(baseline, variant, uncapped)),
+                unadjusted=self._effect(key, unadjusted),
+                uncapped=self._effect(key, uncapped),
                 timeline=timelines[key],
             )
         return comparisons
+
+    def _effect(self, key: str, sample: Sample | None) -> result.Effect | None:
+        return effect_of(self.look(*self.pairs[key], sample)) if sample else None
 
     def _timelines(self) -> dict[str, list[TimelinePoint]]:
         points: dict[str, list[TimelinePoint]] = {key: [] for key in self.pairs}

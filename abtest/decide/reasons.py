@@ -67,14 +67,18 @@ class Reasons:
             else:
                 yield f"The guardrail {name} is not significantly worse{self._loss_left(look)}."
         if not self.stage.complete:
-            yield "This holds although the experiment is still running. An early winner's effect tends to be overstated."
+            yield (
+                "This holds although the experiment is still running. An early winner's effect "
+                "tends to be overstated."
+            )
 
     def _different(self, case: Case) -> Iterator[str]:
         for name, look in case.wins[:_MOST_METRICS]:
             comparison = look.comparison
             p_value = formatting.p_equals(comparison.p_adjusted or 0.0)
             if comparison.baseline:
-                yield f"{name} differs between {comparison.baseline} and {case.variant} ({p_value})."
+                pair = f"{comparison.baseline} and {case.variant}"
+                yield f"{name} differs between {pair} ({p_value})."
             elif comparison.effect is None:
                 yield f"{self._subject(name, case)} differs from its target shares ({p_value})."
             else:
@@ -94,11 +98,11 @@ class Reasons:
         if plan and stage.rule == "fixed":
             yield "The plan is fixed, so nothing ships before it is complete."
         elif plan and case.wins and not stage.may_ship:
-            yield f"Nothing ships early before {formatting.count(plan.min_days, 'day')} have passed."
+            yield f"Nothing ships early before day {plan.min_days:,}."
         for name in stage.waiting_for:
             reached = self.found.calendar.reached.get(name)
             if name == "data" and not self.spec.data.time:
-                yield "With no `data.time`, only `--as-of` or a `decision` can show that the plan has ended."
+                yield "With no `data.time`, only `--as-of` or a `decision` can end the plan."
             else:
                 state = f"reaches {reached}" if reached else "has no rows yet"
                 yield f"The plan is waiting for {name}, which {state}."
@@ -113,7 +117,8 @@ class Reasons:
 
     def _inconclusive(self, case: Case) -> Iterator[str]:
         if case.is_descriptive:
-            yield f"Inconclusive. The data shows no significant difference in {_names(case.primaries)}."
+            names = _names(case.primaries)
+            yield f"Inconclusive. The data shows no significant difference in {names}."
         elif case.wins:
             yield (
                 f"Inconclusive. {case.variant} {self._change(*case.wins[0])}, but harm to "
@@ -136,8 +141,8 @@ class Reasons:
     def _unresolved(self, case: Case) -> Iterator[str]:
         for name, look in case.guarded("unresolved"):
             if look.comparison.decides and (margin := look.metric.margin):
-                loss = self._loss_left(look, margin)
-                yield f"The guardrail {name} is not yet inside its margin of {self._size(look, margin)}{loss}."
+                size, loss = self._size(look, margin), self._loss_left(look, margin)
+                yield f"The guardrail {name} is not yet inside its margin of {size}{loss}."
             else:
                 yield f"The guardrail {name} is unresolved. {look.comparison.why}"
 
@@ -185,9 +190,8 @@ class Reasons:
         low, high = look.lift_bounds if relative else look.effect_bounds
         level = formatting.confidence(self.spec.alpha)
         if look.metric.alternative != "two_sided":
-            level = formatting.confidence(
-                1.5 * self.spec.alpha
-            )  # Alpha on one side, half on the other.
+            # Alpha on one side, half on the other.
+            level = formatting.confidence(1.5 * self.spec.alpha)
         if not math.isfinite(high - low):
             return text
         if low * high > 0:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from datetime import date, timedelta
 
+from abtest.formatting import iso
 from abtest.measure.measurements import Horizon, Measurements, Slice
 from abtest.result import Progress, Size, Stopping
 from abtest.spec.models import Plan, Spec
@@ -120,21 +121,19 @@ def progress_of(
     calendar = found.calendar
     shares = [stage.units / plan.units] if plan.units else []
     shares += [stage.days / ((plan.end - plan.start).days + 1)] if plan.end else []
-    closed = calendar.closed if calendar.closed and calendar.as_of else None
+    has_closed = calendar.closed and calendar.as_of and calendar.closed <= calendar.as_of
     expected = None if stage.complete else _expected_end(spec, plan, found, stage)
     return Progress(
         start=plan.start.isoformat(),
-        end=plan.end and plan.end.isoformat(),
+        end=iso(plan.end),
         planned_units=plan.units,
         units=round(stage.units),
         days=stage.days,
         share=min(max(shares), 1.0) if shares else None,
         started=stage.units > 0,
         complete=stage.complete,
-        enrolment_closed=closed.isoformat()
-        if closed and closed <= (calendar.as_of or date.min)
-        else None,
-        expected_end=expected and expected.isoformat(),
+        enrolment_closed=iso(calendar.closed if has_closed else None),
+        expected_end=iso(expected),
         waiting_for=list(stage.waiting_for),
         detectable=detectable,
     )
@@ -155,9 +154,8 @@ def _expected_end(spec: Spec, plan: Plan, found: Measurements, stage: Stage) -> 
     if end and calendar.as_of and end <= calendar.as_of:
         return max(_needs(spec, found).values())
     windows = filter(None, (spec.metrics[name].window for name in spec.deciding))
-    return end and end + timedelta(
-        days=math.ceil(max(windows, default=timedelta()) / timedelta(days=1))
-    )
+    longest = math.ceil(max(windows, default=timedelta()) / timedelta(days=1))
+    return end and end + timedelta(days=longest)
 
 
 def stopping_note(spec: Spec, stage: Stage, watched: bool) -> str:

@@ -91,10 +91,9 @@ def _outcome(
     sample = Sample(metric, part, bool(spec.data.cluster))
     if metric.type == "category":
         test, _ = chi_square_of(sample, ARMS, categories)
-        decides = isinstance(test, ChiSquare) and not is_sparse(test.expected)
-        return "chi_square", int(test.p_value < spec.alpha) if isinstance(
-            test, ChiSquare
-        ) and decides else None
+        if not isinstance(test, ChiSquare) or is_sparse(test.expected):
+            return "chi_square", None
+        return "chi_square", int(test.p_value < spec.alpha)
     tested = run_test(sample, *ARMS)
     if not isinstance(tested.evidence, Evidence) or tested.doubt:
         return tested.test, None
@@ -118,10 +117,10 @@ def _summarised(
     # A stricter bound than the one shown, as a spec has two tails for each of many metrics.
     if Rate(worst, total).wilson(0.002)[0] > allowed:
         status = "too_high"
-        advice = f"One tail errs {percent(worst / total)} of the time, not {percent(allowed)}. {_remedy(spec, metric)}"
+        advice = f"One tail errs {percent(worst / total)} of the time, not {percent(allowed)}."
     elif directions[None] > total / 2:
         status = "rarely_decides"
-        advice = f"The test cannot decide in {percent(directions[None] / total)} of re-splits. {_remedy(spec, metric)}"
+        advice = f"The test cannot decide in {percent(directions[None] / total)} of re-splits."
     return MetricCalibration(
         status,
         test,
@@ -130,7 +129,7 @@ def _summarised(
         measured(directions[-1]) if sided else None,
         measured(directions[1] + directions[-1]),
         directions[None] / total,
-        advice,
+        advice and f"{advice} {_remedy(spec, metric)}",
     )
 
 

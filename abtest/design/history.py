@@ -12,7 +12,7 @@ from abtest.text import fold
 
 
 def measure_history(loaded: LoadedSpec, file: Path | None) -> Measurements:
-    """`file` stands in for the source of `data`. Where the data does have variants, they are kept."""
+    """`file` stands in for the source of `data`. Variants that the data does have are kept."""
     data = loaded.spec.data
     if file:
         elsewhere = dict.fromkeys(("rows", "table", "query", "connection"))

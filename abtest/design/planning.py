@@ -110,7 +110,7 @@ class Design:
             (it for it in variants if fold(it) == fold(spec.variants.control or "")), variants[0]
         )
         compared = pairs(variants, control, spec.variants.compare)
-        # The least precise comparison sets the size. Each correction holds it to alpha / m at worst.
+        # The least precise comparison sets the size. Corrections hold it to alpha / m at worst.
         self.pair = max(compared, key=lambda pair: sum(1 / shares[it] for it in pair))
         family = len(compared) * len(winning_metrics(spec))
         self.alpha = spec.alpha / (1 if spec.correction == "none" else family)

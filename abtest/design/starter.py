@@ -10,16 +10,19 @@ from abtest.errors import AbtestError, Problem
 from abtest.measure.survey import Profile, survey
 
 _VARIANT = re.compile(
-    r"variant|variation|group|arm|treat|version|bucket|cohort|experiment|test|segment|promo|campaign|cell|^v$"
+    r"variant|variation|group|arm|treat|version|bucket|cohort|experiment|test"
+    r"|segment|promo|campaign|cell|^v$"
 )
 _CONTROL = re.compile(
     r"control.*|ctrl|baseline|original|holdout|old.*|default|no\b.*|none|off|false|a|0"
 )
 _UNIT = re.compile(
-    r"(^|[^a-z])(user|visitor|customer|player|member|device|client|account)([ _-]?id)?$|(^|[^a-z])(u|uu)?id$"
+    r"(^|[^a-z])(user|visitor|customer|player|member|device|client|account)([ _-]?id)?$"
+    r"|(^|[^a-z])(u|uu)?id$"
 )
 _COUNT = re.compile(
-    r"n|count|(total[ _]|unique[ _])?(visitors|users|units|visits|sessions|impressions|trials|recipients|sent)"
+    r"n|count|(total[ _]|unique[ _])?"
+    r"(visitors|users|units|visits|sessions|impressions|trials|recipients|sent)"
 )
 _EARLIER = re.compile(r"(^|[ _])(pre|prior|before|previous|history|age|tenure|recency)($|[ _])")
 _MOST_METRICS = 12
@@ -86,8 +89,9 @@ def _lines(path: str, columns: list[Profile]) -> Iterator[str]:
     control = next((it for it in labels if _CONTROL.fullmatch(it.lower())), labels[0])
     yield "\nvariants:"
     yield f"  control: {_typed(control)}  # A wrong control turns every result around."
-    yield f"  # split: {{{', '.join(f'{_typed(it)}: 1' for it in labels)}}}  # The intended weights."
-    yield "\n# Give the one that matters most `role: primary`, and `better: lower` to any that should fall."
+    weights = ", ".join(f"{_typed(it)}: 1" for it in labels)
+    yield f"  # split: {{{weights}}}  # The intended weights."
+    yield "\n# Give the main one `role: primary`, and any that should fall `better: lower`."
     yield "metrics:"
     measured = [it for it in numbers if it is not count and it.distinct > 1]
     yield from _metrics(

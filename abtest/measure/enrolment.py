@@ -11,10 +11,10 @@ from abtest.measure.labels import Labels, resolve
 from abtest.measure.measurements import Horizon
 from abtest.measure.session import Session
 from abtest.result import LeftOut
-from abtest.spec.models import Spec
+from abtest.spec.models import Spec, source_key
 from abtest.sql import clock
 from abtest.sql.faults import Faults
-from abtest.sql.layout import Layout
+from abtest.sql.layout import Layout, Rows
 from abtest.sql.relation import nested, select, when
 from abtest.sql.units import Scope
 from abtest.text import fold
@@ -46,10 +46,10 @@ def enrol(session: Session, spec: Spec, layout: Layout, horizon: Horizon) -> Enr
         if plan.units and data.time:
             reached_on = _day_reached(session, spec, layout, scope, plan.units)
             closed = min(filter(None, [closed, reached_on]), default=None)
-        scope = replace(scope, close=closed and str(zone.end_of(closed)))
+        scope = replace(scope, close=str(zone.end_of(closed)) if closed else None)
     census = _census(session, layout, scope)
-    if not census and not session.fetch(select(["1"], data.typed, tail="LIMIT 1")):
-        raise refusal(f"{data.reader.relation.label} has a header but no rows.", "data")
+    if not census:
+        refuse_if_empty(session, data)
     enrolled = {label: rows for step, label, rows, _, _ in census if step == 0}
     if not enrolled and not plan:
         cause = "passes `where`" if census else f"is dated on or before {horizon.last_day}"
@@ -73,6 +73,12 @@ def enrol(session: Session, spec: Spec, layout: Layout, horizon: Horizon) -> Enr
     ]
     reached = zone.date_of(max(latest)) if latest else None
     return Enrolment(scope, labels, closed, reached, left_out, not enrolled)
+
+
+def refuse_if_empty(session: Session, rows: Rows) -> None:
+    if not session.fetch(select(["1"], rows.typed, tail="LIMIT 1")):
+        message = f"{rows.reader.relation.label} has a header but no rows."
+        raise refusal(message, *source_key(rows.name))
 
 
 def tally(

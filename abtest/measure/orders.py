@@ -88,8 +88,8 @@ def add_histograms(
     centre = round((sums.origin[1] + offset) / grid + 0.12345) * grid
     query = order.histogram(session.dialect, source, *map(session.dialect.number, (centre, grid)))
     for (part, variant), bins in _grouped(session.fetch(query, shown=True)).items():
-        sums = np.array(sorted(bins), dtype=np.float64).T[1:]
-        slices[part].histograms[variants[variant]] = histogram_of(sums, centre)
+        binned = np.array(sorted(bins), dtype=np.float64).T[1:]
+        slices[part].histograms[variants[variant]] = histogram_of(binned, centre)
 
 
 def histogram_of(sums: Array, centre: float) -> Histogram:
@@ -118,7 +118,7 @@ def add_order_statistics(
         }
         query = order.shares_below(session.dialect, source, tests)
         for part, variant, clusters, *sums in session.fetch(query):
-            effect = _design_effect(clusters, *map(float, sums))
+            effect = design_effect(clusters, *map(float, sums))
             found[part, variant] = replace(
                 found[part, variant], design_effect=effect, clusters=clusters
             )
@@ -126,7 +126,7 @@ def add_order_statistics(
         slices[part].orders[variants[variant]] = statistics
 
 
-def _design_effect(
+def design_effect(
     clusters: int,
     rows: float,
     below: float,

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from abtest.engines.base import Engine
+from abtest.errors import refusal
 from abtest.measure import orders
 from abtest.measure.assembly import assemble
 from abtest.measure.cells import Breakdown, CellPlan, batches, fetch_cells
@@ -79,11 +80,15 @@ def _cells(
         keys, sizes = {"day": "day"} | keys, {"day": _USUAL_DAYS} | sizes
     snapshots = vectors.current and sizes.pop("day")
     scans = [(batch, vectors.current) for batch in batches(sizes, variants, bool(layout.cluster))]
-    total, breakdowns = None, {}
+    total: Array | None = None
+    breakdowns: dict[str, Breakdown] = {}
     for batch, where in [*scans, (["day"], None)] if snapshots else scans:
-        queries = plan.query.queries(population.relation, ["variant", *map(keys.get, batch)], where)
+        grouping = ["variant", *(keys[name] for name in batch)]
+        queries = plan.query.queries(population.relation, grouping, where)
         cells = fetch_cells(lambda query: session.fetch(query, shown=True), queries, len(batch) + 1)
         refuse_faults(session, population.queries.faults, cells.faults)
+        if any(key[0] < 0 for key in cells.keys):  # A label that the earlier scan did not find.
+            raise refusal("changed while it was being read. Run again.", "data")
         breakdowns |= {key: cells.by(index, variants) for index, key in enumerate(batch)}
         if total is None:
             total = cells.by(None, variants).get(None, np.zeros((variants, plan.query.width)))
@@ -112,7 +117,7 @@ def _count_assignment(
 
     attributes = vectors.categorical | (vectors.segments if clustered else {})
     assignment.by_level |= {
-        name: table(levels.sql)
+        name: table(dialect.by_code_point(levels.sql))
         for name, levels in attributes.items()
         if clustered or name not in assignment.by_level
     }

@@ -6,7 +6,7 @@ from datetime import date
 
 from abtest.errors import refusal
 from abtest.measure.diagnosis import refuse_faults
-from abtest.measure.enrolment import Enrolment, tally
+from abtest.measure.enrolment import Enrolment, refuse_if_empty, tally
 from abtest.measure.id_checks import refuse_mismatched_ids
 from abtest.measure.measurements import Calendar, Horizon
 from abtest.measure.session import Session
@@ -124,9 +124,8 @@ def _audit(
     fates = {row[0] for row in found}
     if UNMATCHED in fates:
         refuse_mismatched_ids(session, queries, rows, randomised, bool(fates & {COUNTED, OUTSIDE}))
-    elif not fates - {FILTERED} and not queries.spec.plan:
-        if not session.fetch(select(["1"], rows.typed, tail="LIMIT 1")):
-            raise refusal(f"{rows.reader.relation.label} has a header but no rows.", "tables", name)
+    elif not (found or queries.spec.plan):
+        refuse_if_empty(session, rows)
     steps = [
         tally(
             f"{name}: {step}",

@@ -161,7 +161,7 @@ def _binned(values: Array, counts: Array) -> Histogram:
     gaps = values - centre
     spread = np.sqrt(np.average(gaps**2, weights=counts)) or 1.0
     _, bins = np.unique(np.floor(BINS_PER_SD * np.arcsinh(gaps / spread)), return_inverse=True)
-    sums = np.array([np.bincount(bins, counts * gaps**power) for power in range(3)])
+    sums = np.array([np.bincount(bins, counts * gaps**power) for power in range(3)], float)
     return orders.histogram_of(sums, float(centre))
 
 

@@ -36,9 +36,8 @@ class SampledSpelling:
         """By majority, so that one stray word is refused and does not make numbers a category."""
         if column not in self._kinds:
             kinds = Counter(map(_kind_of, self._filled(column)))
-            if kinds["flag"] and set(self._filled(column)) & {"0", "1"} == set(
-                cell for cell in self._filled(column) if _kind_of(cell) == "number"
-            ):
+            numbers = {cell for cell in self._filled(column) if _kind_of(cell) == "number"}
+            if kinds["flag"] and numbers <= {"0", "1"}:
                 kinds["flag"] += kinds.pop("number", 0)
             kind, count = kinds.most_common(1)[0] if kinds else ("number", 1)
             self._kinds[column] = kind if 2 * count > kinds.total() else "text"
@@ -74,11 +73,9 @@ class SampledSpelling:
             others = [cell for cells in self._sample.values() for cell in cells]
             if mark := _shown_mark(self._some(column, telling)) or _shown_mark(others):
                 return mark
-        if commas and delimiter == ",":
-            # Had the comma been a decimal mark, the other numbers would have had one too.
-            if whole or len(unclear) < len(cells) or any(cell[0] in "$£" for cell in cells):
-                return "."
-        return None
+        # Had the comma been a decimal mark, the other numbers would have had one too.
+        groups = whole or len(unclear) < len(cells) or any(cell[0] in "$£" for cell in cells)
+        return "." if commas and delimiter == "," and groups else None
 
     def _date_style(self, column: Column) -> DateStyle | None:
         if self.source.date_format:

@@ -44,7 +44,7 @@ def survey(file: Path) -> list[Profile]:
         values: dict[str, Value] = {}
         for column in relation.columns[:_MOST_COLUMNS]:
             try:
-                kind = "number" if reader.kind(column) == "flag" else None
+                kind: Kind | None = "number" if reader.kind(column) == "flag" else None
                 values[column.name] = reader.value(column.name, kind, ())
             except AbtestError:  # It cannot be used without more keys, so it is not proposed.
                 continue

@@ -44,7 +44,8 @@ def axis(scale: Scale) -> Markup:
     for tick in scale.ticks:
         parts.append(
             Markup(
-                '<line class="axis" x1="{0}" x2="{0}" y1="0" y2="5"/><text x="{0}" y="17" text-anchor="middle">{1}</text>'
+                '<line class="axis" x1="{0}" x2="{0}" y1="0" y2="5"/>'
+                '<text x="{0}" y="17" text-anchor="middle">{1}</text>'
             ).format(scale.x(tick), scale.label(tick))
         )
     return Markup("").join(parts)
@@ -64,7 +65,8 @@ def bar(
         whisker = Markup('<line class="interval {}" x1="{}" x2="{}" y1="14" y2="14"/>')
         parts.append(whisker.format(tone, scale.x(low), scale.x(high)))
         arrow = Markup(
-            '<svg x="{}" y="14" overflow="visible"><path class="arrow {}" d="M0-7l{} 7L0 7z"/></svg>'
+            '<svg x="{}" y="14" overflow="visible">'
+            '<path class="arrow {}" d="M0-7l{} 7L0 7z"/></svg>'
         )
         parts += [arrow.format(scale.x(low), tone, -7)] * (low < scale.low)
         parts += [arrow.format(scale.x(high), tone, 7)] * (high > scale.high)
@@ -97,7 +99,8 @@ def timeline(points: Sequence[TimelinePoint], label: Callable[[float], str]) -> 
         return [(day, beyond if end is None else end) for day, end in zip(days, ends, strict=True)]
 
     rule = Markup(
-        '<line class="{0}" x1="0" x2="100%" y1="{1:.1f}" y2="{1:.1f}"/><text x="-6" y="{1:.1f}" dy="4" text-anchor="end">{2}</text>'
+        '<line class="{0}" x1="0" x2="100%" y1="{1:.1f}" y2="{1:.1f}"/>'
+        '<text x="-6" y="{1:.1f}" dy="4" text-anchor="end">{2}</text>'
     )
     parts = [rule.format("grid" if tick else "zero", y(tick), label(tick)) for tick in scale.ticks]
     parts.append(
@@ -114,7 +117,8 @@ def timeline(points: Sequence[TimelinePoint], label: Callable[[float], str]) -> 
     bottom = _TIMELINE_TOP + _TIMELINE_HEIGHT
     parts.append(Markup('<line class="axis" x1="0" x2="100%" y1="{0}" y2="{0}"/>').format(bottom))
     tick = Markup(
-        '<line class="axis" x1="{0:.1f}%" x2="{0:.1f}%" y1="{1}" y2="{2}"/><text x="{0:.1f}%" y="{3}" text-anchor="{4}">{5}</text>'
+        '<line class="axis" x1="{0:.1f}%" x2="{0:.1f}%" y1="{1}" y2="{2}"/>'
+        '<text x="{0:.1f}%" y="{3}" text-anchor="{4}">{5}</text>'
     )
     anchors = {(days[0] + days[-1]) // 2: "middle", days[0]: "start", days[-1]: "end"}
     for day, anchor in sorted(anchors.items()):

@@ -1,4 +1,4 @@
-"""What an analyst needs to audit a metric: each group, each test, and what was done to the values."""
+"""What an analyst needs to audit a metric: its groups, its tests, and what changed its values."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ def metric_details(result: Result, name: str, metric: Metric) -> MetricDetails:
         TestDetails(
             f"{it.variant} vs {it.baseline or 'target'}: {wording.TESTS.get(it.test, it.test)}",
             [(label, text) for label, text in _facts(result, name, metric, it) if text],
-            it.counts and _counts(it.counts),
+            _counts(it.counts) if it.counts else None,
         )
         for it in metric.comparisons.values()
     ]
@@ -50,12 +50,12 @@ def metric_details(result: Result, name: str, metric: Metric) -> MetricDetails:
 def _groups(result: Result, metric: Metric) -> Table:
     groups, style, digits = list(metric.groups.values()), metric.format, wording.digits_for(metric)
     columns = {"Rows" if metric.type == "quantile" else "Units": [f"{it.n:,}" for it in groups]}
-    optional = {
-        "Clusters": [it.clusters for it in groups],
+    optional: dict[str, list[int]] = {
+        "Clusters": [it.clusters or 0 for it in groups],
         "Pending": [it.pending for it in groups],
     }
     columns |= {
-        name: [f"{n or 0:,}" for n in counts] for name, counts in optional.items() if any(counts)
+        name: [f"{n:,}" for n in counts] for name, counts in optional.items() if any(counts)
     }
     if metric.adjustment:
         columns["Raw value"] = [wording.value(it.unadjusted, style, digits) for it in groups]
@@ -105,7 +105,8 @@ def _clip(clip: Clip, style: str) -> str:
     if clip.percentile is not None:
         at += f" (p{number(clip.percentile, 6)} of those that are not zero)"
     units = ", ".join(f"{count:,} in {variant}" for variant, count in clip.units.items())
-    return f"{subject} {'capped' if clip.kind == 'cap' else 'floored'} at {at}. Units clipped: {units}."
+    verb = "capped" if clip.kind == "cap" else "floored"
+    return f"{subject} {verb} at {at}. Units clipped: {units}."
 
 
 def _omnibus(test: Omnibus) -> str:
@@ -129,8 +130,8 @@ def _facts(
             "Adjusted effect" if it.unadjusted else "Effect",
             wording.effect_text(it, metric.format),
         )
-    yield "Raw effect", it.unadjusted and wording.effect_text(it.unadjusted, metric.format)
-    yield "Uncapped effect", it.uncapped and wording.effect_text(it.uncapped, metric.format)
+    for label, effect in (("Raw effect", it.unadjusted), ("Uncapped effect", it.uncapped)):
+        yield label, wording.effect_text(effect, metric.format) if effect else None
     yield "Intervals", it.interval_note
     yield "Statistic", shown(it.statistic)
     yield "Degrees of freedom", shown(it.df)

@@ -169,10 +169,10 @@ def _verdicts(before: Snapshot, after: Snapshot) -> Iterator[str]:
             if old.stopping != new.stopping:
                 yield f"{start} stopping `{old.stopping}` → `{new.stopping}`"
             for check, it in new.checks.items():
-                if it.status != (
-                    earlier := old.checks[check].status if check in old.checks else "pass"
-                ):
-                    yield f"{start} check {escape(check)} `{earlier}` → `{it.status}`. {escape(it.message)}"
+                earlier = old.checks[check].status if check in old.checks else "pass"
+                if it.status != earlier:
+                    change = f"check {escape(check)} `{earlier}` → `{it.status}`"
+                    yield f"{start} {change}. {escape(it.message)}"
 
 
 def _moved(name: str, old: Result, new: Result) -> Iterator[tuple[int, str]]:

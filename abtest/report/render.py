@@ -91,7 +91,7 @@ class Renderer:
 
 
 class _OverrideLoader(jinja2.FileSystemLoader):
-    """A file that has blocks extends the built-in template of its name, whether or not it says so."""
+    """A file that has blocks extends the built-in template of its name, said or not."""
 
     def get_source(
         self, environment: jinja2.Environment, template: str

@@ -102,10 +102,8 @@ def block(name: str, qualifier: str, caption: str, metric: Metric, entries: list
     relative = wording.is_relative([comparison for _, comparison, _ in entries])
     digits, threshold = wording.digits_for(metric), metric.mde or metric.margin
     rows = [_row(metric, *entry, relative, digits) for entry in entries]
-    mark = (
-        threshold
-        and f"{'mde' if metric.mde else 'margin'} {formatting.size(threshold, metric.format)}"
-    )
+    noun = "mde" if metric.mde else "margin"
+    mark = f"{noun} {formatting.size(threshold, metric.format)}" if threshold else None
     has_bars = any(row.point is not None for row in rows)
     return Block(name, qualifier, caption, mark, rows, metric.format, relative, has_bars)
 

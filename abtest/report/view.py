@@ -104,7 +104,7 @@ class ReportView:
 
     @property
     def progress(self) -> str | None:
-        return self.result.progress and wording.progress_text(self.result.progress)
+        return wording.progress_text(self.result.progress) if self.result.progress else None
 
     @property
     def progress_facts(self) -> list[str]:

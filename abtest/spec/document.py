@@ -64,7 +64,7 @@ def _with_parents(child: Document, folder: Path, chain: list[Path], read: list[P
         if len(read) > MOST_FILES:
             raise refuse(f"reads more than {MOST_FILES} files, the limit.")
         parent = _with_parents(_read_file(path), path.parent, [*chain, path], read)
-        # These belong to one experiment. Inherited, they would overwrite or freeze another's report.
+        # These belong to one experiment. Inherited, they would overwrite or freeze another.
         parent.tree.pop("name", None)
         parent.tree.pop("decision", None)
         _merge(merged, parent)
@@ -131,7 +131,7 @@ class _Walk:
             limit = f"{MOST_VALUES:,} values or {MOST_DEPTH} levels"
             raise AbtestError(self.problem(f"expands past the limit of {limit}.", node, key[:1]))
         # A lone `!` leaves no trace in the node, so look at the text itself.
-        if str(node.start_mark.buffer)[node.start_mark.pointer] == "!":
+        if str(node.start_mark.buffer)[node.start_mark.pointer or 0] == "!":
             message = "starts with `!`, which YAML takes for a tag. Write `not`, or use quotes."
             raise AbtestError(self.problem(message, node, key))
         if isinstance(node, yaml.MappingNode):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from datetime import timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -66,6 +67,7 @@ class Data(Source):
     cluster: v.Text | None = _key("The column with what was randomised, if coarser than the unit.")
     count: v.Text | None = _key("For aggregated data: the units that each row stands for.")
     cumulative: v.Flag = _key("Whether rows are running totals, of which the latest count.", False)
+    timeout: v.Duration = _key("How long one query on a server may take.", timedelta(minutes=30))
 
     @property
     def has_variants(self) -> bool:

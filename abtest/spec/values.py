@@ -15,6 +15,7 @@ from abtest.result import Size
 from abtest.text import shown
 
 _DURATION_UNITS = {
+    **dict.fromkeys(("s", "second", "seconds"), timedelta(seconds=1)),
     **dict.fromkeys(("min", "minute", "minutes"), timedelta(minutes=1)),
     **dict.fromkeys(("h", "hour", "hours"), timedelta(hours=1)),
     **dict.fromkeys(("d", "day", "days"), timedelta(days=1)),
@@ -114,7 +115,7 @@ def read_duration(raw: object) -> timedelta:
 
 
 def duration_text(duration: timedelta) -> str:
-    unit = next(name for name in ("d", "h", "min") if not duration % _DURATION_UNITS[name])
+    unit = next(name for name in ("d", "h", "min", "s") if not duration % _DURATION_UNITS[name])
     return f"{duration // _DURATION_UNITS[unit]}{unit}"
 
 

@@ -47,6 +47,10 @@ class Dialect(ABC):
         """The text, ordered the same whatever the server's locale."""
         return text
 
+    def recased(self, function: str, text: str) -> str:
+        """LOWER or UPPER of any alphabet, whatever the server's locale."""
+        return f"{function}({text})"
+
     def precise_sum(self, sql: str) -> str:
         """A sum that depends as little as the engine allows on the order of the rows."""
         return f"SUM({sql})"
@@ -86,7 +90,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def first(self, value: str, order: str, condition: str) -> str:
-        """An aggregate: the value at the lowest `order`; of those, the smallest that is not NULL."""
+        """An aggregate: the value at the lowest `order`; of ties, the smallest non-NULL one."""
 
     @abstractmethod
     def bucket(self, text: str, buckets: int) -> str:

@@ -281,7 +281,7 @@ class _Compiler:
         pattern = self.dialect.text(_PATTERNS[type(node)](node.expression.name.replace("!", "!!")))
         subject = self.to(node.this, "text")
         if isinstance(node, exp.ILike):
-            subject, pattern = f"LOWER({subject})", f"LOWER({pattern})"
+            subject, pattern = (self.dialect.recased("LOWER", it) for it in (subject, pattern))
         # A named escape, as a backslash is one by default on some engines only.
         return f"({subject} LIKE {pattern} ESCAPE '!')"
 

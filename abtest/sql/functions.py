@@ -36,6 +36,10 @@ def _plain(gives: Kind, template: str, *takes: Kind) -> Function:
     return Function(gives, dict(zip(("this", "expression"), takes, strict=False)), write)
 
 
+def _recased(function: str) -> Function:
+    return Function("text", {"this": "text"}, lambda dialect, text: dialect.recased(function, text))
+
+
 def _round(dialect: Dialect, number: str, decimals: str) -> str:
     scale = f"POWER({dialect.number(10)}, {decimals})"
     return f"SIGN({number}) * {dialect.double(f'FLOOR(ABS({number}) * {scale} + 0.5)')} / {scale}"
@@ -90,8 +94,8 @@ FUNCTIONS: dict[type, Function] = {
         "number", {"this": "number", "decimals": "number"}, _round, {"decimals": "0"}
     ),
     exp.DPipe: _plain("text", "{} || {}", "text", "text"),
-    exp.Lower: _plain("text", "LOWER({})", "text"),
-    exp.Upper: _plain("text", "UPPER({})", "text"),
+    exp.Lower: _recased("LOWER"),
+    exp.Upper: _recased("UPPER"),
     exp.Trim: _plain("text", "TRIM({})", "text"),
     exp.Length: _plain("number", "LENGTH({})", "text"),
     exp.Left: _plain("text", "LEFT({}, CAST(GREATEST(FLOOR({}), 0) AS INT))", "text", "number"),

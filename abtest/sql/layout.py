@@ -76,6 +76,7 @@ class Layout:
     label: str
     label_rules: list[Rule] = field(default_factory=list)
     cluster: str | None = None
+    cluster_kind: Kind = "text"
     weight: str | None = None
     metrics: dict[str, MetricRows] = field(default_factory=dict)
     segments: dict[str, Attribute] = field(default_factory=dict)
@@ -153,11 +154,11 @@ def _units(spec: Spec, layout: Layout) -> None:
     columns = [rows.reader.find(*ids[name]) for name, rows in layout.sources.items()]
     native = all(column and column.type == "integer" for column in columns)
     for name, rows in layout.sources.items():
-        rows.unit = _id(rows.reader, *ids[name], native, rows.id_rules)
+        rows.unit = _id(rows.reader, *ids[name], native, rows.id_rules).sql
         rows.unit_kind = "number" if native else "text"
 
 
-def _id(reader: Reader, text: str, key: KeyPath, native: bool, rules: list[Rule]) -> str:
+def _id(reader: Reader, text: str, key: KeyPath, native: bool, rules: list[Rule]) -> Value:
     value = reader.exact(text, key, native)
     blank = f"{value.sql} IS NULL"
     if value.kind == "text":
@@ -165,7 +166,7 @@ def _id(reader: Reader, text: str, key: KeyPath, native: bool, rules: list[Rule]
         first = reader.dialect.by_code_point(value.sql)
         blank = f"({blank} OR CASE WHEN {first} < '!' THEN TRIM({value.sql}) = '' ELSE FALSE END)"
     rules += [*value.rules, _never_empty(blank, text, key)]
-    return value.sql
+    return value
 
 
 def _never_empty(blank: str, text: str, key: KeyPath) -> Rule:
@@ -176,13 +177,13 @@ def _never_empty(blank: str, text: str, key: KeyPath) -> Rule:
 def _assignment(spec: Spec, layout: Layout) -> None:
     rows, reader = layout.data, layout.data.reader
     if spec.data.variant:
-        layout.label = _id(
-            reader, spec.data.variant, ("data", "variant"), False, layout.label_rules
-        )
+        label = _id(reader, spec.data.variant, ("data", "variant"), False, layout.label_rules)
+        layout.label = label.sql
     elif reader.relation.variant:
         layout.label = reader.typed.add(reader.relation.variant, "variant")
     if spec.data.cluster:
-        layout.cluster = _id(reader, spec.data.cluster, ("data", "cluster"), True, rows.id_rules)
+        cluster = _id(reader, spec.data.cluster, ("data", "cluster"), True, rows.id_rules)
+        layout.cluster, layout.cluster_kind = cluster.sql, cluster.kind
     if spec.data.count:
         count = _count(reader, spec.data.count, ("data", "count"), zero=False)
         layout.weight = count.sql
@@ -242,7 +243,7 @@ def _metric(spec: Spec, name: str, rows: Rows) -> MetricRows:
         values.append((count_text, key, count := _count(reader, count_text, key, zero)))
         weight = count.sql
     where = reader.value(metric.where, "flag", (*at, "where")) if metric.where else None
-    counts = where and f"COALESCE({where.sql}, FALSE)"
+    counts = f"COALESCE({where.sql}, FALSE)" if where else None
 
     rules = [rule for text, key, v in values for rule in v.rules + _finite(reader, v, text, key)]
     empties = [rule for text, key, v in values for rule in _empties(v, text, key, at, weight)]

@@ -9,7 +9,7 @@ from abtest.sql import clock
 from abtest.sql.faults import Faults
 from abtest.sql.layout import Attribute, Layout, MetricRows, Rows
 from abtest.sql.reader import Rule
-from abtest.sql.relation import Projection, all_of, any_of, nested, select, when
+from abtest.sql.relation import Kind, Projection, all_of, any_of, nested, select, when
 
 COUNTED, FILTERED, UNMATCHED, OUTSIDE = range(4)
 """What became of a table's row."""
@@ -104,8 +104,8 @@ class UnitQueries:
                 self._weights[name] = own.add(metric.weight, "count")
         for attribute in self._all_attributes:
             if attribute.source == "data":
-                sql = attribute.value.sql
-                sql = self.dialect.first(sql, attribute.order, "TRUE") if grouped else sql
+                value = attribute.value
+                sql = self._first(value.sql, value.kind, attribute.order) if grouped else value.sql
                 self._attributes["data", attribute.value.sql] = own.add(sql, attribute.value.sql)
                 rules += attribute.value.rules
         where = self.scope.visible(data) if keep_all else self.scope.enrolled(data)
@@ -115,7 +115,7 @@ class UnitQueries:
         fault = self.faults.column(rules, data, data.typed, where)
         cluster, time = layout.cluster or "0", data.time or "0"
         if grouped and layout.cluster:
-            cluster = self.dialect.first(cluster, time, "TRUE")
+            cluster = self._first(cluster, layout.cluster_kind, time)
         lowest, highest = ("MIN({})", "MAX({})") if grouped else ("{}", "{}")
         columns = [
             f"{when(data.kept if keep_all else None, data.unit or '0')} AS unit",
@@ -167,7 +167,7 @@ class UnitQueries:
             if attribute.source == name != "data":
                 periods.append(period := self._known_at_exposure(rows))
                 order = f"-{attribute.order}" if period else attribute.order
-                sql = self.dialect.first(attribute.value.sql, order, period or "TRUE")
+                sql = self._first(attribute.value.sql, attribute.value.kind, order, period)
                 self._attributes[name, attribute.value.sql] = own.add(sql, attribute.value.sql)
                 rules += [rule.where(rows.kept) for rule in attribute.value.rules]
         fates = {
@@ -271,7 +271,7 @@ class UnitQueries:
         if not grouped:
             values = [when(usable, side) for side in metric.sides]
         elif metric.roll_up == "first":
-            values = [self.dialect.first(metric.sides[0], metric.order, usable or "TRUE")]
+            values = [self._first(metric.sides[0], "text", metric.order, usable)]
         else:
             aggregate = _AGGREGATES.get(metric.roll_up, "SUM")
             values = [f"{aggregate}({when(usable, side)})" for side in metric.sides]
@@ -284,6 +284,10 @@ class UnitQueries:
             marks = f"MAX({when(lost, '1')})" if grouped else when(lost, "1")
             nothing = when(f"{own.add(marks, 'dropped')} IS NULL", "0")
         return [f"COALESCE({side}, {nothing})" for side in sides]
+
+    def _first(self, value: str, kind: Kind, order: str, condition: str | None = None) -> str:
+        value = self.dialect.by_code_point(value) if kind == "text" else value
+        return self.dialect.first(value, order, condition or "TRUE")
 
     @staticmethod
     def _usable(metric: MetricRows, period: str | None) -> str | None:

@@ -161,12 +161,14 @@ def _deviation_weights(sums: Sums) -> Array:
     if not sums.is_ratio:
         return np.array([-scale * sums.totals[1] / sums.units, scale])
     ratio = _total(sums, 1) / _denominator(sums)
-    return scale * np.array([sums.origin[1] - ratio * sums.origin[2], 1, -ratio])
+    shift = sums.origin[1] - ratio * sums.origin[2]
+    return np.array([scale * shift, scale, -scale * ratio])
 
 
 def _covariate_means(sums: Sums) -> Array:
     first = sums.first_covariate
-    return sums.origin[first:] + sums.totals[first:] / sums.units
+    means: Array = sums.origin[first:] + sums.totals[first:] / sums.units
+    return means
 
 
 def _scatter(sums: Sums) -> Array:
@@ -177,7 +179,8 @@ def _scatter(sums: Sums) -> Array:
     weights[0, :first] = _deviation_weights(sums)
     weights[1:, 0] = -scale * sums.totals[first:] / sums.units
     weights[1:, first:] = scale * np.eye(size - first)
-    return weights @ sums.products @ weights.T
+    scatter: Array = weights @ sums.products @ weights.T
+    return scatter
 
 
 def _independent(scatter: Array, raw_squares: Array) -> list[int]:

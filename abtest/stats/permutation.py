@@ -69,7 +69,7 @@ def permutation(control: Estimate, treatment: Estimate) -> Evidence | Untestable
 
 
 def _standardised(control: Estimate, treatment: Estimate, effect: float) -> tuple[float, float]:
-    """The effect in standard deviations of its permutation distribution, and that one's skewness."""
+    """The effect in standard deviations of its permutation distribution, and its skewness."""
     total = control.observations + treatment.observations
     squares = cubes = 0.0
     for arm, gap in (
@@ -83,9 +83,8 @@ def _standardised(control: Estimate, treatment: Estimate, effect: float) -> tupl
         return 0.0, 0.0
     scale = math.sqrt((total - 1) / (control.observations * treatment.observations))
     imbalance = (control.observations - treatment.observations) / (total - 2)
-    return effect / (
-        spread * scale * total / (total - 1)
-    ), cubes / total / spread**3 * imbalance * scale
+    statistic = effect / (spread * scale * total / (total - 1))
+    return statistic, cubes / total / spread**3 * imbalance * scale
 
 
 def _excess(statistic: float, skew: float, side: int, tail: float) -> float:

@@ -73,7 +73,7 @@ class OrderStatistics:
     @staticmethod
     def of_runs(runs: Iterable[Sequence[float]]) -> "OrderStatistics":
         """From each value's first rank, last rank and self."""
-        table = np.array(sorted(runs), dtype=np.float64)
+        table = np.array(sorted(map(tuple, runs)), dtype=np.float64)
         return OrderStatistics(table[-1, 1] + 1, table[:, :2].ravel(), table[:, 2].repeat(2))
 
     def at(self, level: float) -> float:

@@ -23,7 +23,7 @@ class ChiSquare:
 
 
 def expected_counts(observed: Array) -> Array:
-    return np.outer(observed.sum(axis=1), observed.sum(axis=0)) / max(observed.sum(), 1)
+    return np.outer(observed.sum(axis=1), observed.sum(axis=0) / max(observed.sum(), 1))
 
 
 def independence(observed: Array, continuity: bool = False) -> ChiSquare | Untestable:
