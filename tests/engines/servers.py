@@ -1,0 +1,120 @@
+"""Real servers on loopback, each with a temporary folder of its own."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+PASSWORD = "correct-horse-battery"
+SPARK_ENVIRONMENT = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "127.0.0.1"}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_until(holds, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not holds():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.1)
+
+
+def _is_listening(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
+        return True
+    return False
+
+
+@contextmanager
+def _running(command, folder, is_ready, stop=signal.SIGKILL, **options):
+    log = folder / f"{free_port()}.log"
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            command, cwd=folder, stdout=output, stderr=output, start_new_session=True, **options
+        )
+    try:
+        wait_until(lambda: process.poll() is not None or is_ready(log.read_text()))
+        assert process.poll() is None, log.read_text()
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, stop)
+        process.wait()
+
+
+@contextmanager
+def postgres():
+    """Gives the superuser's URL."""
+    found = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
+    programs = Path(next(filter(None, found))).resolve().parent
+    user = {"user": "nobody"} if os.geteuid() == 0 else {}  # PostgreSQL refuses to run as root.
+    with TemporaryDirectory() as name:
+        folder, port = Path(name), free_port()
+        (folder / "password").write_text(PASSWORD)
+        if user:
+            shutil.chown(folder, **user)
+        # A locale that sorts a before B, which our results must not depend on.
+        options = "-U owner -A scram-sha-256 --pwfile password -E UTF8 --no-sync --locale C"
+        options += " --locale-provider icu --icu-locale en"
+        create = [programs / "initdb", "-D", "data", *options.split()]
+        subprocess.run(create, cwd=folder, check=True, capture_output=True, **user)
+        settings = f"-h 127.0.0.1 -p {port} -k {folder} -c fsync=off -c timezone=Asia/Tokyo"
+        start = [programs / "postgres", "-D", "data", *settings.split()]
+        with _running(start, folder, lambda log: "ready to accept" in log, signal.SIGQUIT, **user):
+            yield f"postgresql://owner:{PASSWORD}@127.0.0.1:{port}/postgres"
+
+
+def _spark(program):
+    import pyspark
+
+    return Path(pyspark.__file__).parent / "bin" / program
+
+
+@contextmanager
+def spark_connect():
+    """Gives the URL, the port of the web UI, and the process."""
+    with TemporaryDirectory() as name:
+        port, ui = free_port(), free_port()
+        settings = {
+            "spark.connect.grpc.binding.address": "127.0.0.1",
+            "spark.connect.grpc.binding.port": port,
+            "spark.ui.port": ui,
+            "spark.local.dir": name,
+            "spark.driver.memory": "4g",
+            "spark.sql.shuffle.partitions": 4,
+            "spark.sql.session.timeZone": "Asia/Tokyo",
+        }
+        command = [_spark("spark-submit"), "--master", "local[2]"]
+        command += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer"]
+        command += [it for key, value in settings.items() for it in ("--conf", f"{key}={value}")]
+        environment = os.environ | SPARK_ENVIRONMENT
+        with _running(command, Path(name), lambda _: _is_listening(port), env=environment) as it:
+            yield f"sc://127.0.0.1:{port}", ui, it
+
+
+@contextmanager
+def spark_cluster(workers=2):
+    """Gives a standalone master's URL, and the folder that holds each worker's own."""
+    with TemporaryDirectory() as name, ExitStack() as stack:
+        folder, port = Path(name), free_port()
+        environment = os.environ | SPARK_ENVIRONMENT | {"SPARK_LOCAL_DIRS": name}
+        environment["SPARK_MASTER_OPTS"] = "-Dspark.master.rest.enabled=false"
+
+        def start(role, ready, *arguments):
+            command = [_spark("spark-class"), f"org.apache.spark.deploy.{role.lower()}.{role}"]
+            command += ["--host", "127.0.0.1", "--webui-port", str(free_port()), *arguments]
+            stack.enter_context(_running(command, folder, lambda it: ready in it, env=environment))
+
+        url = f"spark://127.0.0.1:{port}"
+        start("Master", "ALIVE", "--port", str(port))
+        for index in range(workers):
+            work = str(folder / f"worker{index}")
+            start("Worker", "Successfully registered", "-c", "1", "-m", "2g", "-d", work, url)
+        yield url, folder

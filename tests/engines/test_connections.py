@@ -1,0 +1,50 @@
+"""What holds of connections with no server and no driver."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.helpers import refusal, write
+
+
+def spec(connection):
+    return write(
+        "spec.yaml",
+        f"""
+        data: {{connection: "{connection}", table: users, variant: arm}}
+        variants: {{control: A}}
+        metrics: {{won: {{type: conversion}}}}
+        """,
+    )
+
+
+def test_validate_needs_no_secret(cli, monkeypatch):
+    monkeypatch.delenv("WAREHOUSE_URL", raising=False)
+    assert cli("validate", spec("${WAREHOUSE_URL}"))[0] == 0
+    assert "WAREHOUSE_URL is not set" in refusal(spec("${WAREHOUSE_URL}"))
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://me:sesame@127.0.0.1/db",
+        "postgresql://127.0.0.1/db?password=sesame",
+        "sc://127.0.0.1/;token=sesame",
+    ],
+)
+def test_a_typed_password_is_refused_and_not_repeated(cli, url):
+    status, text = cli("validate", spec(url))
+    assert status == 1 and "holds a password" in text and "sesame" not in text
+
+
+@pytest.mark.parametrize(
+    ("url", "extra", "driver"),
+    [("postgresql://127.0.0.1/db", "postgres", "psycopg"), ("sc://127.0.0.1", "spark", "pyspark")],
+)
+def test_a_missing_extra_gives_the_install_command(folder, url, extra, driver):
+    script = f"import sys; sys.modules['{driver}'] = None; import abtest.__main__"
+    done = subprocess.run(
+        [sys.executable, "-c", script, "run", spec(url)], capture_output=True, text=True
+    )
+    assert done.returncode == 1 and f'pip install ".[{extra}]"' in done.stderr
