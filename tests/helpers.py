@@ -34,7 +34,9 @@ def refusal(spec, *arguments, **options):
 def findings(result):
     """A report's JSON, without the parts that name where its data was."""
     report = json.loads(result.to_json())
-    return {key: it for key, it in report.items() if key not in ("name", "sql", "spec", "spec_hash")}
+    return {
+        key: it for key, it in report.items() if key not in ("name", "sql", "spec", "spec_hash")
+    }
 
 
 def differences(found, expected, tolerance, path=""):

@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 DONE, REFUSED, USAGE, GATE, INTERRUPTED = 0, 1, 2, 3, 130
@@ -38,6 +39,8 @@ def program() -> int:
     gc.set_threshold(200_000, 20, 100)
     # Our matrices are tiny, and idle BLAS threads would spin on the engine's cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # What a driver says about its own future is not something that our users can act on.
+    warnings.simplefilter("ignore", FutureWarning)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     status = main()

@@ -32,7 +32,7 @@ class Embedded(Engine):
         self._files: dict[str, FileSource] = {}
 
     def add_files(self, name: str, source: FileSource) -> None:
-        view = f"source_{list(self._files | {name: source}).index(name)}"
+        view = f"abtest_source_{list(self._files | {name: source}).index(name)}"
         query, relation = source.view(view, lambda query: self._run(query, source.key).fetchall())
         self._run(f"CREATE OR REPLACE TEMP VIEW {view} AS {query}", source.key)
         self._files[name] = source
@@ -121,7 +121,9 @@ def open_embedded(
             engine = Embedded(connection, scratch)
             if frame is not None:
                 _register(connection, frame)
-                engine.add_table("data", "frame", "the data frame", ("data",), is_ordered=True)
+                engine.add_table(
+                    "data", "abtest_frame", "the data frame", ("data",), is_ordered=True
+                )
             for name, source in sources.items():
                 if name in files:
                     engine.add_files(name, files[name])
@@ -140,7 +142,7 @@ def _database_path(typed: str, folders: Sequence[Path], key: KeyPath) -> Path:
 
 def _register(connection: duckdb.DuckDBPyConnection, frame: object) -> None:
     try:
-        connection.register("frame", frame)
+        connection.register("abtest_frame", frame)
     except (duckdb.Error, ImportError) as error:
         reason = str(error).split("\n")[0]
         message = f"must be a pandas, Polars or Arrow table, not a {type(frame).__name__}: {reason}"

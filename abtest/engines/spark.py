@@ -44,7 +44,6 @@ _SETTINGS = {
     # What the generated SQL relies on, whatever the cluster's defaults.
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.ansi.enabled": "true",
-    "spark.sql.parser.escapedStringLiterals": "false",
     "spark.sql.groupByOrdinal": "true",
     "spark.sql.orderByOrdinal": "true",
     "spark.sql.files.ignoreCorruptFiles": "false",
@@ -94,7 +93,7 @@ class Spark(Engine):
     ) -> None:
         self.session, self.cancel, self.loaded, self.key = session, cancel, loaded, key
         self.relations = {
-            name: self._relation(name, f"source_{index}")
+            name: self._relation(name, f"abtest_source_{index}")
             for index, name in enumerate(loaded.spec.sources)
         }
 
@@ -183,7 +182,7 @@ Opened = tuple[Any, Callable[[], object], Callable[[], object]]
 
 
 def _connect(url: str) -> Opened:
-    session = ConnectSession(url)
+    session = ConnectSession.builder.remote(url).create()
     # By default, the client tries a dead server for ten minutes.
     session.client.set_retry_policies([DefaultPolicy(max_retries=3)])
     return session, session.interruptAll, session.stop
@@ -201,6 +200,9 @@ def _submit(url: str) -> Opened:
 def _configure(session: Any) -> None:
     for name, value in _SETTINGS.items():
         session.conf.set(name, value)
+    # Quoting relies on this default. Setting it is deprecated, and would print a warning.
+    if session.conf.get("spark.sql.parser.escapedStringLiterals", "false") != "false":
+        session.conf.set("spark.sql.parser.escapedStringLiterals", "false")
 
 
 def _probe(url: str, key: KeyPath) -> None:

@@ -30,6 +30,7 @@ class Session:
         return self.engine.has_repeats(self._recorded(query, shown=False))
 
     def keep(self, name: str, query: str) -> str:
+        name = f"abtest_{name}"  # A temporary table hides any of the user's that has its name.
         kept = self.engine.keep(name, self._filled(query))
         if kept != name:
             return f"(\n{query}\n)"

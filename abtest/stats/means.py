@@ -19,9 +19,13 @@ def welch(control: Estimate, treatment: Estimate) -> Evidence | Untestable:
         return _TOO_FEW
     if variance == 0:
         return CONSTANT
+    return _difference(control, treatment, welch_df(control, treatment))
+
+
+def welch_df(*arms: Estimate) -> float:
+    variance = sum(arm.variance for arm in arms)
     # Shares of the variance, not its square, which underflows for tiny values.
-    df = 1 / sum((arm.variance / variance) ** 2 / arm.df for arm in (control, treatment))
-    return _difference(control, treatment, df)
+    return 1 / sum((arm.variance / variance) ** 2 / arm.df for arm in arms)
 
 
 def student(control: Estimate, treatment: Estimate) -> Evidence | Untestable:

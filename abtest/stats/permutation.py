@@ -2,6 +2,9 @@
 
 The difference's first three moments over all relabellings are known exactly. A gamma distribution
 with those moments (Pearson type III) stands in for the rest.
+
+Relabelling assumes that the variants have the same spread. When the smaller one has more, it finds
+differences of means that are not there, so a t test that allows for skew sets a floor under it.
 """
 
 import math
@@ -12,8 +15,11 @@ from scipy import special
 from abtest.stats.distributions import critical, upper_tail
 from abtest.stats.estimates import Estimate
 from abtest.stats.evidence import Bounds, Evidence, Untestable, lift_of
-from abtest.stats.means import CONSTANT
+from abtest.stats.means import CONSTANT, welch_df
 from abtest.stats.roots import crossing
+
+_SLACK = 1.1
+"""How far below the t test's tail the permutation's may be. Either is only near its true level."""
 
 
 def skewness(control: Estimate, treatment: Estimate) -> float:
@@ -27,44 +33,48 @@ def permutation(control: Estimate, treatment: Estimate) -> Evidence | Untestable
     if not control.squares + treatment.squares:
         return CONSTANT
     effect = treatment.minus(control)
-    statistic, skew = _standardised(control, treatment, effect)
     error = math.sqrt(control.squares + treatment.squares) / min(
         control.observations, treatment.observations
     )
 
-    def shifted(by: float) -> tuple[float, float]:
-        return _standardised(control, treatment, effect - by)
+    def shifted(by: float, side: int) -> float:
+        return critical(_p_value(control, treatment, effect - by, side))
 
-    def scaled(log_ratio: float) -> tuple[float, float]:
+    def scaled(log_ratio: float, side: int) -> float:
         factor = math.exp(-log_ratio)
-        squares, cubes = treatment.squares * factor**2, (treatment.cubes or 0) * factor**3
-        rescaled = replace(treatment, squares=squares, cubes=cubes)
-        return _standardised(control, rescaled, treatment.value * factor - control.value)
+        rescaled = replace(
+            treatment,
+            variance=treatment.variance * factor**2,
+            squares=treatment.squares * factor**2,
+            cubes=(treatment.cubes or 0) * factor**3,
+        )
+        return critical(_p_value(control, rescaled, treatment.value * factor - control.value, side))
 
     def interval(tail: float) -> Bounds:
+        bound = critical(tail)
         return (
-            crossing(lambda by: _excess(*shifted(by), 1, tail), effect, error, -math.inf),
-            crossing(lambda by: _excess(*shifted(by), -1, tail), effect, error, math.inf),
+            crossing(lambda by: shifted(by, 1) - bound, effect, error, -math.inf),
+            crossing(lambda by: shifted(by, -1) - bound, effect, error, math.inf),
         )
 
     def lift_interval(tail: float) -> Bounds | None:
         if control.value * treatment.value <= 0:
             return None
-        sign = 1 if control.value > 0 else -1
+        sign, bound = 1 if control.value > 0 else -1, critical(tail)
         start, step = math.log(treatment.value / control.value), error / abs(control.value)
-        low = crossing(lambda at: _excess(*scaled(at), sign, tail), start, step, start - 20)
-        high = crossing(lambda at: _excess(*scaled(at), -sign, tail), start, step, start + 20)
+        low = crossing(lambda at: scaled(at, sign) - bound, start, step, start - 20)
+        high = crossing(lambda at: scaled(at, -sign) - bound, start, step, start + 20)
         ends = sign * math.expm1(low), sign * (math.expm1(high) if high < start + 20 else math.inf)
         return min(ends), max(ends)
 
     return Evidence(
         effect=effect,
         lift=lift_of(effect, control.value),
-        p_greater=_tail(statistic, skew),
-        p_less=_tail(-statistic, -skew),
+        p_greater=_p_value(control, treatment, effect, 1),
+        p_less=_p_value(control, treatment, effect, -1),
         interval=interval,
         lift_interval=lift_interval,
-        statistic=statistic,
+        statistic=_standardised(control, treatment, effect)[0],
     )
 
 
@@ -87,8 +97,24 @@ def _standardised(control: Estimate, treatment: Estimate, effect: float) -> tupl
     return statistic, cubes / total / spread**3 * imbalance * scale
 
 
-def _excess(statistic: float, skew: float, side: int, tail: float) -> float:
-    return critical(_tail(side * statistic, side * skew)) - critical(tail)
+def _p_value(control: Estimate, treatment: Estimate, effect: float, side: int) -> float:
+    statistic, skew = _standardised(control, treatment, effect)
+    floor = _studentised_tail(control, treatment, effect, side) / _SLACK
+    return max(_tail(side * statistic, side * skew), min(floor, 0.25))
+
+
+def _studentised_tail(control: Estimate, treatment: Estimate, effect: float, side: int) -> float:
+    """Welch's, with the first-order effect of each variant's own skew taken out (Hall, 1992)."""
+    error = math.sqrt(control.variance + treatment.variance)
+    if not error**3 > 0:
+        return 0.0
+    thirds = [(arm.cubes or 0.0) / arm.observations**3 for arm in (control, treatment)]
+    statistic, skew = side * effect / error, side * (thirds[1] - thirds[0]) / error**3
+    bend = skew * statistic / 3
+    # Hall's cubic goes flat on the short side, and would hide any effect there. A logarithm with
+    # the same first terms keeps rising.
+    stretch = 1 + bend + bend**2 / 3 if bend >= 0 else math.log1p(-2 * bend) / (-2 * bend)
+    return upper_tail(statistic * stretch + skew / 6, welch_df(control, treatment))
 
 
 def _tail(statistic: float, skew: float) -> float:

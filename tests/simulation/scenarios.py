@@ -57,6 +57,11 @@ def _revenue(random, size):
     return (random.random(size) < 0.03) * random.lognormal(3, 1, size)
 
 
+def _baskets(random, size):
+    share = 0.15 if size > 5000 else 0.05
+    return sums_of((random.random(size) < share) * random.lognormal(3, 1, size) / share)
+
+
 def _sessions(random, users):
     owner = np.repeat(np.arange(users), 1 + random.poisson(random.gamma(2, 2, users)))
     return random.normal(0, 1, users)[owner] + random.normal(0, 1, len(owner)), owner
@@ -84,12 +89,14 @@ def _latencies(random, size):
 
 MEAN, QUANTILE = {"type": "mean"}, {"type": "quantile", "quantile": 0.9}
 CONVERSION = {"type": "conversion"}
+HARDEST = "Revenue split 90/10, from a third as many buyers in the 10%"
 ONE_LOOK = {
     "Conversion of 10%": (CONVERSION, (2000, 2000), lambda r, n: sums_of(r.random(n) < 0.1)),
     "Conversion of 1%": (CONVERSION, (300, 300), lambda r, n: sums_of(r.random(n) < 0.01)),
     "Mean, unequal variances": (MEAN, (400, 40), lambda r, n: sums_of(r.normal(5, 400 / n, n))),
     "Revenue from 3% of units": (MEAN, (5000, 5000), lambda r, n: sums_of(_revenue(r, n))),
     "The same, split 90/10": (MEAN, (9000, 1000), lambda r, n: sums_of(_revenue(r, n))),
+    HARDEST: (MEAN, (9000, 1000), _baskets),
     "Ratio": ({"type": "ratio", "numerator": "k", "denominator": "n"}, (1000, 1000), _ratio),
     "Mean by cluster": (MEAN, (40, 40), _clustered),
     "Adjusted mean, unequal variances": (MEAN | {"covariates": "before"}, (900, 100), _adjusted),
@@ -107,7 +114,9 @@ def one_look(name, runs):
         part = Slice({arm: draw(random, size) for arm, size in zip("AB", sizes, strict=True)})
         for arm in "AB" if metric.quantile else ():
             part.sums[arm], part.orders[arm] = part.sums[arm]
-        look = look_at(Sample(metric, part, draw is _clustered), "A", "B", stage, SingleLook(), 0.05)
+        look = look_at(
+            Sample(metric, part, draw is _clustered), "A", "B", stage, SingleLook(), 0.05
+        )
         if look.comparison.decides and look.comparison.p_value < 0.05:
             seen["higher" if look.direction > 0 else "lower"] += 1
         seen["covers"] += look.effect_bounds[0] <= 0 <= look.effect_bounds[1]

@@ -40,8 +40,8 @@ def test_t_tests(samples, side, test):
     assert (found.statistic, found.df, found.p_value) == close(
         (oracle.statistic, oracle.df, oracle.pvalue)
     )
-    ends = [end if np.isfinite(end) else None for end in oracle.confidence_interval()]
-    assert list(found.effect_ci) == close(ends)
+    for end, expected in zip(found.effect_ci, oracle.confidence_interval(), strict=True):
+        assert end == (close(expected) if np.isfinite(expected) else None)
     group = metric.groups["A"]
     assert (group.value, group.sd, group.sd_mle) == close((a.mean(), a.std(ddof=1), a.std()))
     assert group.ci == close(tuple(stats.ttest_1samp(a, 0).confidence_interval()))
@@ -104,7 +104,9 @@ def test_chi_square(table, continuity):
     found = metric.comparisons["B"]
     assert (found.statistic, found.p_value) == close((oracle.statistic, oracle.pvalue))
     assert np.array(found.counts.expected) == close(oracle.expected_freq)
-    assert metric.groups["A"].ci == close(proportion_confint(table[0, 0], table[0].sum(), 0.05, "wilson"))
+    assert metric.groups["A"].ci == close(
+        proportion_confint(table[0, 0], table[0].sum(), 0.05, "wilson")
+    )
 
 
 @given(counts())
@@ -208,7 +210,9 @@ def test_quantile_values(seed, level):
     metric = run_frame(frame_of(a, b), {"x": {"type": "quantile", "quantile": level}}).metrics["x"]
     assert metric.comparisons["B"].effect == close(np.quantile(b, level) - np.quantile(a, level))
     oracle = stats.quantile_test(a, p=level).confidence_interval()
-    assert metric.groups["A"].ci == pytest.approx(tuple(oracle), abs=0.1 * (oracle.high - oracle.low))
+    assert metric.groups["A"].ci == pytest.approx(
+        tuple(oracle), abs=0.1 * (oracle.high - oracle.low)
+    )
 
 
 @given(seeds, st.sampled_from([0.5, 0.8]))
