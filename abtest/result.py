@@ -266,7 +266,7 @@ class Result:
     sql: list[str] = field(default_factory=list)
 
     def to_json(self) -> str:
-        return _json_text(_plain(self.rounded()), 0) + "\n"
+        return _json_text(_plain(self), 0) + "\n"
 
     @staticmethod
     def from_json(text: str | bytes) -> Result:
@@ -317,7 +317,12 @@ def _rounded(value: Any) -> Any:
 def _plain(value: Any) -> Any:
     if isinstance(value, float):
         # One spelling for whole numbers, whether they were computed or read back.
-        return int(value) if value.is_integer() and abs(value) < 1e15 else value
+        number = _round(value)
+        return (
+            int(number)
+            if number is not None and number.is_integer() and abs(number) < 1e15
+            else number
+        )
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, list | tuple):

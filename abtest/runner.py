@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date, datetime, timedelta
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -39,26 +41,36 @@ def run(
 
 
 def evaluate(
-    loaded: LoadedSpec, horizon: Horizon, previous: Result | None = None, frame: object = None
+    loaded: LoadedSpec,
+    horizon: Horizon,
+    previous: Result | None = None,
+    frame: object = None,
 ) -> Result:
     """`previous` is the report that the last run left."""
     spec = loaded.spec
     if spec.decision and previous and previous.spec_hash == spec.digest():
         return replace(previous, out_of_date=None)
-    found = measure_spec(loaded, horizon, frame)
+    found = measure_spec(loaded, horizon, frame, preload="abtest.decide.analysis")
     from abtest.decide.analysis import analyse
 
     return analyse(spec, found, horizon, _is_watched(spec, found, previous))
 
 
-def measure_spec(loaded: LoadedSpec, horizon: Horizon, frame: object = None) -> Measurements:
+def measure_spec(
+    loaded: LoadedSpec,
+    horizon: Horizon,
+    frame: object = None,
+    preload: str = "abtest",
+) -> Measurements:
+    """`preload` is imported in a thread, as Python is idle while the engine works."""
     from abtest.engines.connect import connect
     from abtest.measure.pipeline import measure, no_units
 
     spec = loaded.spec
     if spec.plan and horizon.last_day and horizon.last_day < spec.plan.start:
         return no_units(spec, Calendar(as_of=horizon.last_day if horizon.given else None))
-    with loaded.locating_errors(), connect(loaded, frame) as engine:
+    with loaded.locating_errors(), ThreadPoolExecutor(1) as pool, connect(loaded, frame) as engine:
+        pool.submit(import_module, preload)
         return measure(spec, engine, horizon)
 
 

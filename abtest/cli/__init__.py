@@ -1,10 +1,12 @@
 """The command line: arguments, terminal output and exit codes. Nothing else prints."""
 
+import atexit
 import gc
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
 DONE, REFUSED, USAGE, GATE, INTERRUPTED = 0, 1, 2, 3, 130
 
@@ -36,13 +38,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def program() -> int:
     """`main`, with the settings that suit a process of its own."""
     # Imports make only objects that live on, so collecting among them is time lost.
-    gc.set_threshold(200_000, 20, 100)
+    gc.set_threshold(500_000, 20, 100)
     # Our matrices are tiny, and idle BLAS threads would spin on the engine's cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # What a driver says about its own future is not something that our users can act on.
     warnings.simplefilter("ignore", FutureWarning)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
-    status = main()
-    gc.freeze()
-    return status
+    statuses: list[int] = []
+    # Registered first, so it runs last: temporary folders go, and unloading libraries is skipped.
+    atexit.register(lambda: statuses and os._exit(statuses[0]))
+    statuses.append(main())
+    with suppress(OSError):
+        sys.stdout.flush()
+    return statuses[0]

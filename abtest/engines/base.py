@@ -23,12 +23,12 @@ class Engine(ABC):
         return f"(\n{query}\n)"
 
     def has_repeats(self, query: str) -> bool:
-        """Whether the query's one column, `unit`, holds a value twice. May err towards yes."""
+        """Whether the query's one column, `unit`, holds a value twice."""
         counts = f"SELECT COUNT(unit) - COUNT(DISTINCT unit) FROM (\n{query}\n) AS units"
         return bool(self.fetch(counts)[0][0])
 
     def fetch_if_unique(self, query: str) -> list[Row] | None:
-        """A grouped query's rows, or None if its input holds a `unit` twice, from one scan.
+        """A grouped query's rows, or None if its input may hold a `unit` twice, from one scan.
 
         Only engines whose relations are both parsed and large are asked.
         """

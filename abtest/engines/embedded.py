@@ -1,15 +1,17 @@
 """DuckDB in this process: files, inline rows, data frames and .duckdb databases."""
 
 import glob
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import duckdb
+import numpy as np
 
+from abtest.engines import repeats
 from abtest.engines.base import Engine, Row
 from abtest.engines.duckdb_dialect import DuckDialect, stored_column
 from abtest.engines.files.views import FileSource
@@ -21,6 +23,7 @@ from abtest.sql.relation import Relation
 from abtest.text import fold, shown
 
 _DIALECT = DuckDialect()
+_ODD_FILE = (duckdb.InvalidInputException, duckdb.NotImplementedException)
 
 
 class Embedded(Engine):
@@ -48,32 +51,48 @@ class Embedded(Engine):
             return self._run(query).fetchall()
 
     def keep(self, name: str, query: str) -> str:
-        self._run(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}")
+        self._run_parsing(f"CREATE OR REPLACE TEMP TABLE {name} AS ", query)
         return name
 
     def has_repeats(self, query: str) -> bool:
-        return self._repeated(f"SELECT HASH(unit) FROM (\n{query}\n) WHERE unit IS NOT NULL")
+        with self._refusing(("data",)):
+            return repeats.has_repeats(self._run, query)
 
     def fetch_if_unique(self, query: str) -> list[Row] | None:
-        prints = "SELECT LIST(HASH(unit)) FILTER (WHERE unit IS NOT NULL) AS prints,"
-        self.keep("one_scan", query.replace("SELECT", prints, 1))
-        if self._repeated("SELECT UNNEST(prints) FROM one_scan"):
-            return None
-        return self.fetch("SELECT * EXCLUDE (prints) FROM one_scan")
-
-    def _repeated(self, fingerprints: str) -> bool:
-        """Sorting 8-byte fingerprints takes a third of the work and half the memory of DISTINCT."""
+        prints = ", LIST(HASH(unit)) FILTER (WHERE unit IS NOT NULL)\nFROM "
         with self._refusing(("data",)):
-            (prints,) = self._run(fingerprints).fetchnumpy().values()
-        ordered: Any = prints if prints.flags.writeable else prints.copy()
-        ordered.sort()
-        return bool((ordered[1:] == ordered[:-1]).any())
+            found = self._run_parsing("", query.replace("\nFROM ", prints, 1)).fetchnumpy()
+        *columns, lists = (it.tolist() for it in found.values())
+        if repeats.repeated(np.concatenate([it for it in lists if it is not None])):
+            return None
+        return list(zip(*columns, strict=True))
+
+    def _run_parsing(self, start: str, query: str) -> duckdb.DuckDBPyConnection:
+        """First lets the file's reader parse the numbers: a fifth quicker, if all are plain."""
+        plain, numbers = query, set()
+        for name, source in self._files.items():
+            relation = self.relations[name]
+            if not (relation.is_parsed and re.search(rf"FROM {relation.sql}\b", query)):
+                continue
+            for column in relation.columns:
+                parsed = self.dialect.parse_number(column.sql, ".")
+                if parsed in plain and column.sql not in plain.replace(parsed, ""):
+                    plain = plain.replace(parsed, column.sql)
+                    numbers.add(fold(column.name))
+            if numbers:
+                typed, _ = source.view(relation.sql, self.fetch, frozenset(numbers))
+                with self._refusing(source.key), suppress(duckdb.ConversionException, *_ODD_FILE):
+                    return self.connection.execute(
+                        f"{start}WITH {relation.sql} AS ({typed}) {plain}"
+                    )
+            break
+        return self._run(start + query)
 
     def _run(self, statement: str, key: KeyPath = ("data",)) -> duckdb.DuckDBPyConnection:
         with self._refusing(key):
             try:
                 return self.connection.execute(statement)
-            except duckdb.InvalidInputException:
+            except _ODD_FILE:
                 # A file read in place is odd between its ends. Tidying reads it, or says why not.
                 tidied = [name for name, source in self._files.items() if source.tidy_all()]
                 if not tidied:

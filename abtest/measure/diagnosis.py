@@ -4,7 +4,7 @@ from abtest.errors import AbtestError, refusal
 from abtest.formatting import count, number
 from abtest.measure.session import Session
 from abtest.sql.faults import Fault, Faults
-from abtest.sql.relation import PLACE, all_of, nested, select
+from abtest.sql.relation import PLACE, POSITION, all_of, nested, select
 from abtest.text import shown
 
 
@@ -16,15 +16,14 @@ def refuse_faults(session: Session, faults: Faults, found: list[int | None]) -> 
 def _explained(session: Session, fault: Fault) -> AbtestError:
     rule, reader = fault.rule, fault.rows.reader
     relation, source, example = reader.relation, fault.source, rule.example
-    # The rows that were checked hold typed values, and no position. The source has both.
+    # The rows that were checked hold typed values only. The source has each cell as it is spelt.
     extra = [f"{reader.as_spelt(rule.cell)} AS as_spelt"] if rule.cell else []
-    position = "ROW_NUMBER() OVER ()" if relation.is_ordered else "0"
-    spelt = nested(reader.typed_query(*extra, f"{position} AS position"), "typed")
+    spelt = nested(reader.typed_query(*extra), "typed")
     source, example = (
         spelt + source.removeprefix(fault.rows.typed),
         "as_spelt" if extra else example,
     )
-    columns = [example, PLACE, "position", "COUNT(*) OVER ()"]
+    columns = [example, PLACE, POSITION, "COUNT(*) OVER ()"]
     query = select(columns, source, all_of(fault.where, rule.broken), tail="ORDER BY 3 LIMIT 1")
     value, place, row, rows = next(iter(session.fetch(query)), (None, None, 0, 1))
     where = relation.describe(place)

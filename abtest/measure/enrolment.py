@@ -23,6 +23,7 @@ NO_VARIANT = "(none)"
 WHERE_STEP = "data: `where`"
 _STEPS = ("enrolled", WHERE_STEP, "before the plan's start", "after enrolment closed")
 _MOST_GROUPS = 5000
+_MANY_ROWS = 3_000_000
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ def enrol(session: Session, spec: Spec, layout: Layout, horizon: Horizon) -> Enr
     labels = resolve(spec, data.reader, enrolled)
     scope = replace(scope, variants=labels.spellings)
     if data.unit and enrolled:
-        scope = replace(scope, repeats=_has_repeats(session, layout, scope))
+        peek = sum(enrolled.values()) > _MANY_ROWS
+        scope = replace(scope, repeats=has_repeats(session, layout, scope, peek))
     if scope.repeats:
         _require_roll_ups(spec, layout)
     latest = [latest for step, _, _, _, latest in census if step != 1] if data.time else []
@@ -141,13 +143,13 @@ def _day_reached(
     return None
 
 
-def _has_repeats(session: Session, layout: Layout, scope: Scope) -> bool:
+def has_repeats(session: Session, layout: Layout, scope: Scope, peek: bool = False) -> bool:
     data = layout.data
     if any(metric.window and metric.source == "data" for metric in layout.metrics.values()):
         scope = replace(scope, close=None)  # Later rows still count, while their window is open.
     ids = select([f"{data.unit} AS unit"], data.typed, scope.enrolled(data))
     # Logs repeat their units at once, which the first rows show at no cost.
-    if data.reader.relation.is_large and session.has_repeats(f"{ids}\nLIMIT 10000"):
+    if peek and session.has_repeats(f"{ids}\nLIMIT 10000"):
         return True
     return session.has_repeats(ids)
 

@@ -14,7 +14,7 @@ from abtest.result import LeftOut
 from abtest.spec.models import Spec
 from abtest.sql import clock
 from abtest.sql.layout import Layout, Rows
-from abtest.sql.relation import nested, select
+from abtest.sql.relation import nested, select, when
 from abtest.sql.units import COUNTED, FILTERED, OUTSIDE, UNMATCHED, UnitQueries, Units
 
 _TABLE_STEPS = {
@@ -121,9 +121,11 @@ def _audit(
     columns += [f"MAX({prefix}_latest)", f"MIN({prefix}_fault)"]
     found = session.fetch(select(columns, f"{rollup} AS rollup", group_by=2))
     refuse_faults(session, queries.faults, [row[4] for row in found])
-    fates = {row[0] for row in found}
+    fates, skips = {row[0] for row in found}, queries.worth_joining(name)
     if UNMATCHED in fates:
-        refuse_mismatched_ids(session, queries, rows, randomised, bool(fates & {COUNTED, OUTSIDE}))
+        any_row = select(["1"], queries.joined(rows, randomised, "JOIN"), rows.kept, tail="LIMIT 1")
+        any_matched = fates & {COUNTED, OUTSIDE} or (skips and session.fetch(any_row))
+        refuse_mismatched_ids(session, queries, rows, randomised, bool(any_matched))
     elif not (found or queries.spec.plan):
         refuse_if_empty(session, rows)
     steps = [
@@ -136,6 +138,11 @@ def _audit(
         for fate, step in _TABLE_STEPS.items()
     ]
     latest = max((row[3] for row in found if row[3] is not None), default=None)
+    if skips:
+        columns = ["COUNT(*)", f"MAX({when(rows.kept, rows.time or '0')})"]
+        ((every, latest),) = session.fetch(select(columns, rows.typed, queries.scope.visible(rows)))
+        skipped = [(None, every - sum(row[2] for row in found))]
+        steps.append(tally(f"{name}: no metric's `where`", "rows", variants, skipped))
     return None if latest is None else rows.reader.clock.date_of(latest), steps
 
 

@@ -8,7 +8,7 @@ from abtest.spec.models import Spec
 from abtest.sql.clock import Clock
 from abtest.sql.layout import Layout, lay_out
 from abtest.sql.reader import Reader
-from abtest.sql.relation import nested
+from abtest.sql.relation import POSITION, nested
 
 _OPEN_PLAN = timedelta(days=5 * 366)
 
@@ -32,7 +32,9 @@ def stage(session: Session, layout: Layout) -> None:
     """Parses text once, into a table. Other sources are cheap to scan again."""
     for index, rows in enumerate(layout.sources.values()):
         if rows.reader.relation.is_parsed and rows.reader.typed.columns:
-            rows.typed = f"{session.keep(f'typed_{index}', rows.reader.typed_query())} AS typed"
+            # Numbering rows as they are parsed would leave the work to one thread.
+            kept = session.keep(f"typed_{index}", rows.reader.typed_query(numbered=False))
+            rows.typed = f"(SELECT *, rowid AS {POSITION} FROM {kept}) AS typed"
 
 
 def _clock(session: Session, spec: Spec) -> Clock:

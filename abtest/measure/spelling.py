@@ -35,8 +35,9 @@ class SampledSpelling:
     def kind(self, column: Column) -> Kind:
         """By majority, so that one stray word is refused and does not make numbers a category."""
         if column not in self._kinds:
-            kinds = Counter(map(_kind_of, self._filled(column)))
-            numbers = {cell for cell in self._filled(column) if _kind_of(cell) == "number"}
+            by_cell = {cell: _kind_of(cell) for cell in set(self._filled(column))}
+            kinds = Counter(map(by_cell.__getitem__, self._filled(column)))
+            numbers = {cell for cell, kind in by_cell.items() if kind == "number"}
             if kinds["flag"] and numbers <= {"0", "1"}:
                 kinds["flag"] += kinds.pop("number", 0)
             kind, count = kinds.most_common(1)[0] if kinds else ("number", 1)

@@ -54,12 +54,14 @@ class Folder:
         return self._known[name]
 
     def write(self, result: Result) -> None:
+        result = result.rounded()
         self._replace(self._files(result))
-        self._known[result.name] = result.rounded()
+        self._known[result.name] = result
 
     def differences(self, result: Result) -> list[str]:
         """The files that `write` would change."""
-        return [name for name, text in self._files(result).items() if not self._holds(name, text)]
+        files = self._files(result.rounded())
+        return [name for name, text in files.items() if not self._holds(name, text)]
 
     def record_refusal(self, name: str, error: AbtestError) -> None:
         """Keeps the last good report, but not as if it were today's."""

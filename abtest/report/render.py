@@ -32,8 +32,7 @@ class Renderer:
         self._markdown = self._environment(finalize=_as_markdown)
 
     def report(self, result: Result) -> dict[str, str]:
-        """Each file's text, by its ending."""
-        result = result.rounded()
+        """Each file's text, by its ending, for a result that has been rounded."""
         view = ReportView(result)
         endings = [".html", ".md"] + [".svg"] * bool(view.charted)
         files = {it: self._render(f"report{it}.j2", view=view, result=result) for it in endings}
@@ -41,11 +40,6 @@ class Renderer:
 
     def index(self, rows: list[IndexRow]) -> dict[str, str]:
         return {it: self._render(f"index{it}.j2", rows=rows) for it in (".html", ".md")}
-
-    def warm_up(self) -> None:
-        """Loads the templates now, as while a query runs."""
-        for name in (*TEMPLATES, "parts.html.j2"):
-            self._template(f"{_BUILT_IN}{name}")
 
     def _template(self, name: str) -> jinja2.Template:
         return (self._markdown if name.endswith(".md.j2") else self._markup).get_template(name)

@@ -8,7 +8,7 @@ from typing import TypeVar
 from abtest.errors import AbtestError, KeyPath, Problem, refusal
 from abtest.spec.models import Metric, Source, Spec, source_key
 from abtest.sql.reader import LARGEST, Reader, Rule, Value, braces_doubled
-from abtest.sql.relation import Kind, all_of, any_of
+from abtest.sql.relation import POSITION, Kind, all_of, any_of
 from abtest.text import fold, shown
 
 T = TypeVar("T")
@@ -37,9 +37,7 @@ class Rows:
     @property
     def order(self) -> str:
         """What makes a row a unit's first: its time, or else its place in the file."""
-        if self.time or not self.reader.relation.is_ordered:
-            return self.time or "0"
-        return self.reader.typed.add("ROW_NUMBER() OVER ()", "position")
+        return self.time or POSITION
 
 
 @dataclass(frozen=True)
@@ -68,6 +66,8 @@ class MetricRows:
     window: timedelta | None
     order: str = "0"
     is_summary: bool = False
+    concerns: str | None = None
+    """Holds for the rows that pass `where`, and for those that it cannot be worked out on."""
 
 
 @dataclass
@@ -267,6 +267,7 @@ def _metric(spec: Spec, name: str, rows: Rows) -> MetricRows:
         window=metric.window,
         order=rows.order if metric.type == "category" and rows.unit else "0",
         is_summary=bool(metric.conversions or metric.mean),
+        concerns=any_of(counts, *(rule.broken for rule in where.rules)) if where else None,
     )
 
 

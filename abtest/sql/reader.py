@@ -8,7 +8,7 @@ from abtest.errors import AbtestError, KeyPath, refusal, suggest
 from abtest.sql import clock
 from abtest.sql.clock import Clock
 from abtest.sql.dialect import PLAIN_NUMBER, DateStyle, DecimalMark
-from abtest.sql.relation import PLACE, Column, Kind, Projection, Relation, nested, select
+from abtest.sql.relation import PLACE, POSITION, Column, Kind, Projection, Relation, nested, select
 from abtest.text import fold, shown
 
 LARGEST = 1e100
@@ -75,14 +75,25 @@ class Reader:
         self.dialect = zone.dialect
         self.typed = Projection("c")
         self._steps: list[str] = []
+        self._keeping_nan: dict[str, str] = {}
 
-    def typed_query(self, *extra: str) -> str:
-        """Everything that has been read so far, in one scan."""
+    def typed_query(self, *extra: str, numbered: bool = True, keep_nan: bool = False) -> str:
+        """Everything that has been read so far, in one scan. Engines skip what is not used.
+
+        `keep_nan` is quicker, and lets NaN break a column's rule where it would count as empty.
+        """
+        columns = [
+            f"{self._keeping_nan.get(alias, sql) if keep_nan else sql} AS {alias}"
+            for sql, alias in self.typed.aliases.items()
+        ]
+        if numbered:
+            position = "ROW_NUMBER() OVER ()" if self.relation.is_ordered else "0"
+            extra += (f"{position} AS {POSITION}",)
         place = PLACE if self.relation.files else f"CAST(NULL AS BIGINT) AS {PLACE}"
         source = self.relation.sql
         for index, step in enumerate(self._steps):
             source = nested(select(["*", f"{step} AS parsed_{index}"], source), "parsing")
-        return select([*self.typed.columns, place, *extra], source)
+        return select([*columns, place, *extra], source)
 
     def _step(self, sql: str) -> str:
         """Names a costly step that a typed column uses more than once."""
@@ -179,6 +190,7 @@ class Reader:
                 "it out with `where`, or set `decimal` if its . or , could be either mark."
             )
             if column.type in ("text", "float"):
+                self._keeping_nan[alias] = self._parsed_number(column, whole)
                 broken = f"ABS({alias}) >= {self.dialect.number(LARGEST)}"
                 into.rules.append(Rule(broken, key, message, cell=column))
             return alias
@@ -211,15 +223,16 @@ class Reader:
         )
 
     def _number(self, column: Column, whole: bool = False) -> str:
-        if column.type == "text":
-            sql = self.dialect.parse_number(column.sql, self.spelling.decimal_mark(column, whole))
-        elif column.type == "boolean":
-            sql = self.dialect.double(f"CAST({column.sql} AS INT)")
-        else:
-            sql = self.dialect.double(column.sql)
+        sql = self._parsed_number(column, whole)
         if column.type in ("text", "float"):  # NaN is how data frames write an empty cell.
             return f"NULLIF({sql}, {self.dialect.number(float('nan'))})"
         return sql
+
+    def _parsed_number(self, column: Column, whole: bool) -> str:
+        if column.type == "text":
+            return self.dialect.parse_number(column.sql, self.spelling.decimal_mark(column, whole))
+        is_flag = column.type == "boolean"
+        return self.dialect.double(f"CAST({column.sql} AS INT)" if is_flag else column.sql)
 
     def _flag(self, column: Column) -> str:
         """1, 0, or 2 for anything else."""

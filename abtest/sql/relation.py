@@ -12,7 +12,7 @@ StoredType = Literal[
 ]
 """How a column is stored. A timestamp has no zone, and an instant has one."""
 
-PLACE = "row_place"
+PLACE, POSITION = "row_place", "row_position"
 LINES_PER_FILE = 2**40
 
 

@@ -177,7 +177,8 @@ class UnitQueries:
         }
         whens = " ".join(f"WHEN {test} THEN {fate}" for fate, test in fates.items() if test)
         fate = f"CASE {whens} ELSE {COUNTED} END"
-        source, where = self.joined(rows, randomised, "LEFT JOIN"), self.scope.visible(rows)
+        source = self.joined(rows, randomised, "LEFT JOIN")
+        where = all_of(self.scope.visible(rows), self.worth_joining(name))
         columns = [
             f"{when(f'{fate} = {COUNTED}', 'unit')} AS t{index}_unit",
             f"variant AS t{index}_variant",
@@ -187,6 +188,15 @@ class UnitQueries:
             f"MIN({self.faults.column(rules, rows, source, where)}) AS t{index}_fault",
         ]
         return select(columns + own.columns, source, where, group_by=3)
+
+    def worth_joining(self, name: str) -> str | None:
+        """Leaves out the sound rows that no metric's `where` wants, often most of an event log."""
+        rows = self.layout.sources[name]
+        concerns = [it.concerns for it in self.layout.metrics.values() if it.source == name]
+        if not all(concerns) or any(it.source == name for it in self._all_attributes):
+            return None
+        broken = (f"({rule.broken})" for rule in rows.rules + rows.id_rules)
+        return any_of(*concerns, rows.kept and f"NOT {rows.kept}", *broken)
 
     def joined(self, rows: Rows, units: str, join: str) -> str:
         return f"{rows.typed}\n{join} {nested(self._unmixed(units), 'units')} ON {rows.unit} = unit"

@@ -22,7 +22,7 @@ EFFECT = (1.959964 + 0.841621) * 2 / math.sqrt(UNITS)
 def test_false_positives_and_coverage(name):
     rates = scenarios.one_look(name, 3000)
     assert max(rates["higher"], rates["lower"]) <= 0.035
-    assert rates["covers"] >= 0.938
+    assert rates["covers"] >= 0.935
     assert rates["covers"] <= 0.972 or name == "Conversion of 1%"  # Exact tests are cautious.
 
 

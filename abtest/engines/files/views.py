@@ -80,8 +80,11 @@ class FileSource:
             self.parts[index] = self.texts[index].tidied()
         return bool(in_place)
 
-    def view(self, name: str, fetch: Fetch) -> tuple[str, Relation]:
-        scans = self._text_scans(fetch) if self.parts else self._parquet_scans(fetch)
+    def view(
+        self, name: str, fetch: Fetch, numbers: frozenset[str] = frozenset()
+    ) -> tuple[str, Relation]:
+        """Text files give text, except for `numbers`, where any other cell is then an error."""
+        scans = self._text_scans(fetch, numbers) if self.parts else self._parquet_scans(fetch)
         # A repeated name stays repeated, so that using it is an error and ignoring it is not.
         keyed = [dict(zip(_keys(scan), scan.columns, strict=True)) for scan in scans]
         aliases, columns = Projection("f"), {}
@@ -124,39 +127,46 @@ class FileSource:
             is_ordered=True,
         )
 
-    def _text_scans(self, fetch: Fetch) -> list[_Scan]:
+    def _text_scans(self, fetch: Fetch, numbers: frozenset[str]) -> list[_Scan]:
         groups: dict[tuple[object, ...], list[int]] = defaultdict(list)
         for index, (part, file) in enumerate(zip(self.parts, self.files, strict=True)):
             if part.format == "json" and not part.names:
                 part = self.parts[index] = _with_keys(part, fetch) or self.texts[index].tidied()
             groups[part.format, part.names, part.delimiter, file.variant].append(index)
-        return [self._text_scan(indices) for indices in groups.values()]
+        return [self._text_scan(indices, numbers) for indices in groups.values()]
 
-    def _text_scan(self, indices: list[int]) -> _Scan:
+    def _text_scan(self, indices: list[int], numbers: frozenset[str]) -> _Scan:
         part, file = self.parts[indices[0]], self.files[indices[0]]
         paths = _path_list([self.parts[index].path for index in indices])
         own = [f"n{index}" for index in range(len(part.names))]
-        types = ", ".join(f"{name}: 'VARCHAR'" for name in own)
+        kinds = ["DOUBLE" if fold(name) in numbers else "VARCHAR" for name in part.names]
+        types = ", ".join(map("{}: '{}'".format, own, kinds))
         pinned = "auto_detect=false, hive_partitioning=false, compression='none'"
-        quoting = "quote='\"', escape='\"', comment='', max_line_size=16000000"
+        quoting = "quote='\"', escape='\"', comment=''"
         place, where = _file_place(indices), "TRUE"
         if part.format == "tidy":
             call = f"read_csv({paths}, columns={{{types}, place: 'BIGINT'}}, header=false, "
-            call += f"delim=',', new_line='\\r\\n', {quoting}, {pinned}, buffer_size=16000001)"
+            call += f"delim=',', new_line='\\r\\n', {quoting}, {pinned}, "
+            # Threads cannot always tell where a row starts when its cells hold line breaks.
+            longest = min(max(self.parts[it].path.stat().st_size for it in indices) + 99, 2**24)
+            call += f"parallel=false, max_line_size={longest}, buffer_size={2 * longest})"
             place = "place"
         elif part.format == "csv":
             delimiter = _DIALECT.text(part.delimiter or "\t")
             call = f"read_csv({paths}, columns={{{types}}}, header=true, delim={delimiter}, "
-            call += f"{quoting}, {pinned}, buffer_size=16000001)"
+            call += f"{quoting}, {pinned}, buffer_size=8000000)"
             # A row of bare separators. Testing every column would parse those that nothing uses.
             used = [
                 it for it, name in zip(own, part.names, strict=True) if fold(name) in self.wanted
             ]
             where = " OR ".join(f"{it} IS NOT NULL" for it in dict.fromkeys([own[0], *used]))
         else:
-            types = ", ".join(f"{_DIALECT.text(name)}: 'VARCHAR'" for name in part.names)
+            types = ", ".join(map("{}: '{}'".format, map(_DIALECT.text, part.names), kinds))
             call = f"read_json({paths}, columns={{{types}}}, format='auto', records=true, {pinned})"
-            own = [f"NULLIF({_DIALECT.quote(name)}, '')" for name in part.names]
+            own = [
+                name if kind == "DOUBLE" else f"NULLIF({name}, '')"
+                for name, kind in zip(map(_DIALECT.quote, part.names), kinds, strict=True)
+            ]
         columns = [Column(name, sql, "text") for name, sql in zip(part.names, own, strict=True)]
         return _Scan(call, file.name, file.variant, columns, place, where)
 

@@ -1,0 +1,90 @@
+"""Every other feature, through the command and through Python, at two sizes."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from benchmarks import data
+from benchmarks.side_by_side import EIGHT_METRICS, units_spec
+from benchmarks.timing import ABTEST, header, in_turns, once, row, run_command, saved_spec
+
+_IN_PYTHON = """
+import sys, time, abtest
+abtest.run(sys.argv[1])
+start = time.perf_counter()
+abtest.run(sys.argv[1])
+print(time.perf_counter() - start)
+"""
+
+
+def _specs(units: int) -> dict[str, dict]:
+    path = data.wide(units)
+
+    def latency(**keys: object) -> dict:
+        return units_spec(path, {"latency": {"type": "mean", **keys}})
+
+    def with_data(**keys: str) -> dict:
+        spec = units_spec(path)
+        return spec | {"data": spec["data"] | keys}
+
+    sixty = {f"m{it}": {"type": "mean", "value": f"minutes + {it} * orders"} for it in range(60)}
+    return {
+        "Welch on ranks": latency(test="welch_ranks"),
+        "Quantile": latency(type="quantile", quantile=0.95),
+        "Percentile cap": latency(cap="p99.9"),
+        "Bootstrap": latency(test="bootstrap"),
+        "Clusters": with_data(cluster="account", variant="account_variant"),
+        "60 metrics": units_spec(path, sixty),
+        "20 variants": with_data(variant="arm") | {"variants": {"control": "V00"}},
+        "A year's timeline": with_data(time="day"),
+    }
+
+
+def _cost(spec: Path) -> str:
+    command = in_turns({"run": run_command(spec)}, 3)["run"]
+    return f"{command}; {float(once([sys.executable, '-c', _IN_PYTHON, spec]).output):.2f} s"
+
+
+def main() -> None:
+    header("Command; `abtest.run`", "100,000 units", "1M units", "10M units")
+    specs = [_specs(10**power) for power in (5, 6, 7)]
+    for label in specs[0]:
+        row(label, *(_cost(saved_spec("feature", it[label])) for it in specs))
+
+    header("Command; `abtest.run`", "10,000 rows", "100,000 rows", "1M rows")
+    for label, ending, powers in (("Workbook", "xlsx", (4, 5)), ("JSON Lines", "jsonl", (4, 5, 6))):
+        paths = [data.units(10**power, ending) for power in powers]
+        costs = [_cost(saved_spec("feature", units_spec(path))) for path in paths]
+        row(label, *costs, *["–"] * (3 - len(costs)))
+
+    header("Command", "100,000 units", "10M units")
+    costs = [_commands(units) for units in (10**5, 10**7)]
+    for name in costs[0]:
+        row(f"`{name}`", *(it[name] for it in costs))
+
+
+def _commands(units: int) -> dict[str, str]:
+    metrics = {name: keys | {"mde": "2%"} for name, keys in EIGHT_METRICS.items()}
+    spec = saved_spec("feature", units_spec(data.units(units), metrics))
+    start_afresh = ["/bin/sh", "-c", 'rm -rf started && exec "$0" init "$1" --out started', ABTEST]
+    commands = {
+        "run": run_command(spec),
+        "calibrate": [ABTEST, "calibrate", spec],
+        "plan": [ABTEST, "plan", spec],
+        "init": [*start_afresh, data.units(units)],
+        "diff": [ABTEST, "diff", "reports", "reports"],
+        "validate": [ABTEST, "validate", spec],
+    }
+    return {name: str(cost) for name, cost in in_turns(commands, 3).items()}
+
+
+def scale() -> None:
+    header("Work", "Cost")
+    shutil.rmtree(data.WORK / "many", ignore_errors=True)
+    spec = units_spec(data.units(1000, "csv"), dict(list(EIGHT_METRICS.items())[1:3]))
+    spec["data"]["path"] = f"../{spec['data']['path']}"
+    paths = [saved_spec(f"many/test_{index}", spec) for index in range(200)]
+    commands = {"1 small spec": run_command(paths[0]), "200": run_command(paths[0].parent)}
+    for label, cost in in_turns(commands, 5).items():
+        row(label, cost)
+    row("100M units, Parquet", once(run_command(saved_spec("huge", units_spec(data.units(10**8))))))
