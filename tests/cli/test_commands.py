@@ -1,0 +1,96 @@
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.helpers import write
+
+SPEC = "data: {path: d.csv, unit: user_id, variant: group, time: day}\nvariants: {control: old}\n"
+
+
+@pytest.fixture
+def frame(folder):
+    random = np.random.default_rng(6)
+    frame = pd.DataFrame({"user_id": range(8000), "group": ["old", "new"] * 4000})
+    frame["day"] = [f"2026-03-{1 + it // 1000:02}" for it in range(8000)]
+    frame["bought"] = random.random(8000) < np.where(frame.group == "new", 0.16, 0.1)
+    frame["pre_minutes"] = random.normal(20, 4, 8000)
+    frame["minutes"] = frame.pre_minutes + random.normal(0, 3, 8000)
+    frame.to_csv("d.csv", index=False)
+    return frame
+
+
+def test_init_writes_a_spec_that_runs_and_never_overwrites(cli, frame):
+    assert cli("init", "d.csv")[0] == 0 and cli("run")[0] == 0
+    report = json.loads(Path("reports/d.json").read_text())
+    assert (report["control"], list(report["metrics"])) == ("old", ["bought", "minutes"])
+    assert report["spec"]["data"]["unit"] == "user_id"
+    write("experiments/d.yaml", "mine")
+    assert cli("init", "d.csv")[0] == 1 and Path("experiments/d.yaml").read_text() == "mine"
+
+
+def test_validate_reads_the_data_only_when_asked(cli, frame):
+    write("t.yaml", SPEC + "metrics: {minuts: {type: mean}}")
+    assert cli("validate", "t.yaml")[0] == 0
+    status, text = cli("validate", "t.yaml", "--data")
+    assert status == 1 and 'Did you mean "minutes"?' in text
+
+
+def test_sql_prints_queries_and_writes_no_report(cli, frame):
+    status, text = cli("sql", write("t.yaml", SPEC + "metrics: {minutes: {type: mean}}"))
+    assert status == 0 and "GROUP BY" in text and not Path("reports").exists()
+
+
+def test_plan_from_history_counts_covariates_and_days(cli, frame):
+    frame.drop(columns="group").to_csv("d.csv", index=False)
+
+    def planned(keys):
+        write("t.yaml", SPEC + f"metrics: {{minutes: {{type: mean, mde: 1%, {keys}}}}}")
+        return json.loads(cli("plan", "t.yaml", "--json")[1])["metrics"]["minutes"]
+
+    plain, adjusted = planned(""), planned("covariates: pre_minutes")
+    assert plain["units"] == pytest.approx(4 * (2.8016 * 5 / 0.2) ** 2, rel=0.05)
+    assert adjusted["units"] / plain["units"] == pytest.approx(9 / 25, rel=0.05)
+    assert plain["days"] == -(-plain["units"] // 1000)
+    assert "To find 1%" in cli("plan", "t.yaml")[1]
+
+
+def test_calibrate_finds_a_test_that_errs_and_is_repeatable(cli, frame):
+    metrics = (
+        "metrics: {minutes: {type: mean}, bold: {type: mean, value: minutes, test: z, sigma: 3}}"
+    )
+    printed = cli("calibrate", write("t.yaml", SPEC + metrics), "--json")[1]
+    found = json.loads(printed)["metrics"]
+    assert [it["status"] for it in found.values()] == ["ok", "too_high"]
+    assert found["bold"]["higher"]["rate"] == pytest.approx(0.12, abs=0.03)  # P(z > 1.96 * 3 / 5)
+    assert cli("calibrate", "t.yaml", "--json")[1] == printed
+    assert "use `test: auto`" in cli("calibrate", "t.yaml")[1]
+
+
+def test_the_review_loop(cli, frame):
+    def commit():
+        for arguments in (
+            "init",
+            "add -A",
+            "-c user.name=test -c user.email=test@test commit -m x",
+        ):
+            subprocess.run(["git", *arguments.split()], check=True, capture_output=True)
+
+    text = SPEC + "plan: {start: 2026-03-01, units: 8000}\nmetrics: {bought: {type: conversion}}\n"
+    write("t.yaml", text)
+    frame[:6000].to_csv("d.csv", index=False)
+    assert cli("run", "t.yaml")[0] == 0
+    commit()
+    assert "No rule, verdict or number changed." in cli("diff", "HEAD", "reports")[1]
+
+    frame[:7000].to_csv("d.csv", index=False)
+    assert cli("run", "t.yaml", "--check")[0] == 0  # At its own `as_of`, the report still holds.
+    write("t.yaml", text + "alpha: 0.1\n")
+    assert cli("run", "t.yaml")[0] == 0
+    comment = cli("diff", "HEAD", "reports")[1]
+    parts = ["alpha: 0.05 → 0.1", "`keep_running` → `ship` (new)", "| 6,000 | 7,000 |"]
+    assert sorted(parts, key=comment.index) == parts
+    assert cli("diff", "no-such-ref", "reports")[0] == 1

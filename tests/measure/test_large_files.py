@@ -1,0 +1,109 @@
+"""Large files are read in place, and often in one pass. Both must give what a data frame gives."""
+
+import csv
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import abtest
+from abtest.runner import horizon_of, measure_spec
+from abtest.spec.loader import load
+from tests.helpers import differences, findings, refusal
+
+ROWS = 90_000
+
+
+def spec(path, **data):
+    return {
+        "data": {"path": path, "unit": "id", "variant": "arm", **data},
+        "variants": {"control": "A"},
+        "metrics": {
+            "won": {"type": "conversion"},
+            "x": {"type": "mean", "covariates": "before", "missing": "drop", "per_unit": "sum"},
+            "rate": {"type": "ratio", "numerator": "won", "denominator": "before + 9"},
+        },
+        "segments": ["os"],
+    }
+
+
+@pytest.fixture
+def frame(folder):
+    random = np.random.default_rng(5)
+    frame = pd.DataFrame({"id": np.arange(ROWS), "arm": random.choice(["A", "B"], ROWS)})
+    frame["os"], frame["won"] = random.choice(["ios", "web"], ROWS), random.integers(0, 2, ROWS)
+    frame["before"] = random.normal(size=ROWS)
+    frame["x"] = frame.before + random.normal(size=ROWS)
+    frame["day"] = pd.Timestamp("2026-03-01") + pd.to_timedelta(frame.id // 20_000, "D")
+    return frame
+
+
+def saved(frame, ending):
+    path = f"units.{ending}"
+    if ending == "csv":
+        frame.to_csv(path, index=False, quoting=csv.QUOTE_NONNUMERIC)
+    elif ending == "jsonl":
+        frame.to_json(path, orient="records", lines=True, date_format="iso", double_precision=15)
+    else:
+        frame.to_parquet(path)
+    return path
+
+
+def assert_same(path, frame, **data):
+    found, expected = (findings(abtest.run(spec(path, **data), it)) for it in (None, frame))
+    assert differences(found, expected, 1e-7) == []
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize("data", [{}, {"where": "before < 1", "time": "day"}])
+def test_a_plain_file_is_summed_in_one_pass(frame, ending, data):
+    loaded = load(spec(saved(frame, ending), **data))
+    statements = measure_spec(loaded, horizon_of(loaded.spec, None)).statements
+    assert sum("GROUP BY" in it and "abtest_head" not in it for it in statements) == 1
+    assert_same(f"units.{ending}", frame, **data)
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [("id", 7), ("arm", "C"), ("arm", " b"), ("os", "tv"), ("before", None), ("x", None)],
+)
+def test_a_surprise_after_the_first_rows(frame, ending, column, value):
+    frame.loc[60_000, column] = value
+    found = spec(saved(frame, ending))
+    if column == "before":
+        assert 'column "before" is empty in 1 row' in refusal(found)
+    else:
+        assert_same(f"units.{ending}", frame)
+
+
+def test_decimals_that_start_late_are_not_rounded(frame):
+    frame["x"] = [*range(60_000), *[0.25] * (ROWS - 60_000)]
+    frame.astype({"x": object}).assign(x=[f"{it:g}" for it in frame.x]).to_csv("a.csv", index=False)
+    assert_same("a.csv", frame)
+
+
+@pytest.mark.parametrize(("cell", "number"), [("$1,234.50", 1234.5), ("NA", None), ("NaN", None)])
+def test_a_decorated_or_empty_number_in_the_middle(frame, cell, number):
+    spelt = frame.astype({"x": object})
+    spelt.loc[60_000, "x"], frame.loc[60_000, "x"] = cell, number
+    assert_same(saved(spelt, "csv"), frame)
+
+
+@pytest.mark.parametrize("cell", ["twelve", "inf"])
+def test_a_bad_number_in_the_middle_is_named(frame, cell):
+    frame = frame.astype({"x": object})
+    frame.loc[60_000, "x"] = cell
+    assert f'row 60,001 of the data: "{cell}" in column "x"' in refusal(spec(saved(frame, "csv")))
+
+
+def test_a_cut_off_line_in_the_middle_is_named(frame, folder):
+    lines = (folder / saved(frame, "csv")).read_text().splitlines()
+    lines[60_000] = '59999,"A"'
+    (folder / "units.csv").write_text("\n".join(lines))
+    assert "units.csv, line 60001: has 2 cells" in refusal(spec("units.csv"))
+
+
+def test_quoted_cells_across_the_readers_buffers(frame):
+    frame["note"] = 'a "long",\nremark ' * 25
+    assert_same(saved(frame, "csv"), frame)

@@ -1,0 +1,60 @@
+"""Specs whose reports have every verdict, and the layouts most likely to break."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+
+LONG = "a_variant_or_metric_whose_name_runs_on_without_a_single_space_to_break_at_" * 2
+HOSTILE = "<script>alert(1)</script> | **b** [x](y) `c` {{ 7*7 }} \x1b[31m \"'&"
+
+
+def _counted(a, b, metric=None, labels="AB", **keys):
+    rows = [{"v": v, "n": n, "k": k} for v, (n, k) in zip(labels, (a, b), strict=True)]
+    return {
+        "data": {"variant": "v", "count": "n", "rows": rows},
+        "variants": {"control": labels[0]},
+        "metrics": {
+            keys.pop("name", "signup"): {"type": "conversion", "conversions": "k", **(metric or {})}
+        },
+        **keys,
+    }
+
+
+def write_gallery(folder: Path):
+    random, size = np.random.default_rng(7), 12_000
+    arm = random.integers(0, 6, size)
+    frame = pd.DataFrame({"arm": np.array(["control", *"BCDEF"])[arm]})
+    frame["day"] = pd.Timestamp("2026-03-02") + pd.to_timedelta(random.integers(0, 12, size), "D")
+    frame["device"] = random.choice(["ios", "android", "web"], size)
+    for index in range(20):
+        frame[f"metric_{index}"] = 10.0 ** (index % 8 - 3) * random.normal(5 + arm % 3 / 20, 1)
+    frame.to_csv(folder / "wide.csv", index=False)
+    wide = {
+        "data": {"path": "wide.csv", "variant": "arm", "time": "day"},
+        "variants": {"control": "control"},
+        "metrics": {f"metric_{index}": {"type": "mean"} for index in range(20)},
+        "segments": ["device"],
+    }
+    wide["metrics"]["metric_0"] |= {"role": "primary", "mde": "1%"}
+    wide["metrics"]["metric_7"] |= {"role": "guardrail", "margin": "2%", "format": "currency"}
+    running = wide | {"plan": {"start": "2026-03-02", "units": 40_000}, "segments": []}
+    running["metrics"] = {"metric_3": {"type": "mean", "mde": "1%"}}
+    specs = {
+        "ship": _counted((500, 23), (500, 50), owner="growth"),
+        "do_not_ship": _counted((500, 50), (500, 23)),
+        "inconclusive": _counted((500, 50), (500, 55)),
+        "no_effect": _counted((200_000, 24_000), (200_000, 23_900), {"mde": "3%"}),
+        "invalid": _counted((5000, 230), (4000, 500)),
+        "different": _counted((500, 23), (500, 50), {"target": "10%"}),
+        "keep_running": running,
+        "wide": wide,
+        "long": _counted((500, 23), (500, 50), None, [LONG, f"{LONG}2"], name=LONG, title=LONG),
+        "hostile": _counted(
+            (500, 23), (500, 50), None, ["A", HOSTILE], name=HOSTILE, title=HOSTILE, owner=HOSTILE
+        ),
+        "refused": {"alpah": LONG},
+    }
+    for name, spec in specs.items():
+        (folder / f"{name}.yaml").write_text(yaml.safe_dump(spec, sort_keys=False))

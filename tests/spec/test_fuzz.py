@@ -1,0 +1,95 @@
+"""Whatever is typed, the only error is the product's own."""
+
+from contextlib import suppress
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import abtest
+from abtest.spec.loader import load
+from tests.helpers import ROOT, refusal
+
+EXAMPLES = [
+    (ROOT / "experiments/shop/_defaults.yaml").read_text("utf-8"),
+    (ROOT / "experiments/signup.yaml").read_text("utf-8"),
+    (ROOT / "tests/formats/1/everything.yaml").read_text("utf-8"),
+]
+YAML = [*"{}[]:,&*!|>'\"#%@-?\t\n\\", "<<: ", "\n  ", "&a ", "*a", "1e999", "\\ud800", "---\n", ""]
+OPERANDS = ["x", "word", "day", "1", "0", "1e300", "'a'", "'2026-03-01'", "null", "true", "*", "?"]
+FORMS = [f"{{}} {it} {{}}" for it in ("+", "/", "%", "^", "||", "=", "<", "and", "like", "is", ";")]
+FORMS += [f"{it}({{}})" for it in ("", "not ", "-", "ln", "exp", "trim", "round", "sum", "length")]
+FORMS += [
+    f"{it}({{}}, {{}})" for it in ("left", "power", "least", "coalesce", "round", "log", "if")
+]
+FORMS += [f"cast({{}} as {it})" for it in ("int", "date", "text", "boolean", "blob")]
+FORMS += ["case when {} then {} end", "{} in ({})", "{} + interval {} day", "{}[{}]", "{}.{}"]
+expressions = st.recursive(
+    st.sampled_from(OPERANDS),
+    lambda inner: st.builds(str.format, st.sampled_from(FORMS), inner, inner),
+    max_leaves=8,
+)
+
+
+def spec_with(expression, kind="mean"):
+    rows = [
+        {"arm": "AB"[it % 2], "x": it - 2, "word": f"w{it}", "day": f"2026-03-0{it + 1}"}
+        for it in range(6)
+    ]
+    metric = {"type": kind, "value": expression, "missing": "drop"}
+    return {
+        "data": {"rows": rows, "variant": "arm"},
+        "variants": {"control": "A"},
+        "metrics": {"m": metric},
+    }
+
+
+@settings(max_examples=400)
+@given(
+    st.sampled_from(EXAMPLES),
+    st.lists(
+        st.tuples(st.integers(0, 10**4), st.integers(0, 12), st.sampled_from(YAML) | st.text()),
+        min_size=1,
+        max_size=3,
+    ),
+)
+def test_damaged_specs(tmp_path, text, edits):
+    for at, length, inserted in edits:
+        text = text[: at % len(text)] + inserted + text[at % len(text) + length :]
+    (tmp_path / "spec.yaml").write_text(text, "utf-8")
+    try:
+        assert load(tmp_path / "spec.yaml").spec.digest()
+    except abtest.AbtestError as error:
+        assert all(problem.file and problem.message for problem in error.problems)
+
+
+@settings(max_examples=400)
+@given(expressions | st.text(max_size=12), st.sampled_from(["mean", "conversion", "category"]))
+def test_any_expression(expression, kind):
+    with suppress(abtest.AbtestError):
+        assert abtest.run(spec_with(expression, kind)).to_json()
+
+
+@pytest.mark.parametrize(
+    ("expression", "mean"),
+    [
+        ("x / 4", 0.25),
+        ("1 / (x - 1)", 0),
+        ("least(x, null)", None),
+        ("round(x / 2)", 2 / 3),
+        ("x % 2", 1 / 3),
+        ("word in ('w1', 'W3')", 1 / 3),
+        ("day + interval 1 day > '2026-03-05'", 1 / 3),
+    ],
+)
+def test_what_expressions_mean(expression, mean):
+    found = abtest.run(spec_with(expression)).metrics["m"].groups["B"].value
+    assert found == (None if mean is None else pytest.approx(mean))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    ["1; drop table t", "(select 1)", "read_text('d.csv')", "getenv('HOME')", "sum(x)", "random()"],
+)
+def test_only_listed_functions_of_one_row(expression):
+    assert refusal(spec_with(expression)).startswith("metrics.m.value: ")
