@@ -66,7 +66,8 @@ def _compare(label: str, spec: dict, work: str, paths: Sequence[Path], rounds: i
     once(ours)  # So that the files are in the page cache for both sides.
     best = min(peers, key=lambda name: once(peers[name]).seconds)
     costs = in_turns({"abtest": ours, "peer": peers[best]}, rounds)
-    _require_agreement(json.loads(costs["peer"].output))
+    if work != "ranks":  # There, the two report different kinds of effect.
+        _require_agreement(json.loads(costs["peer"].output))
     row(label, *costs.values(), best, f"{costs['peer'].seconds / costs['abtest'].seconds:.1f}x")
 
 

@@ -13,6 +13,7 @@ from abtest.result import Check, Size, Verdict
 from abtest.spec.models import Spec
 
 _MOST_METRICS = 3
+_CORRECTED = "is not significant once the number of comparisons is allowed for."
 _CHECK_NAMES = {
     "sample_ratio": "sample ratio",
     "multiple_variants": "multiple variants",
@@ -91,8 +92,9 @@ class Reasons:
             yield f"Keep running. So far, {case.variant} {self._change(*case.wins[0])}."
         else:
             name, look = case.primaries[0]
-            so_far = f": so far it {self._change(name, look)}" if look.comparison.effect else ""
+            so_far = f": {self._change(name, look, False)}" if look.comparison.effect else ""
             yield f"Keep running. {case.variant} has no clear effect on {name} yet{so_far}."
+            yield from [f"{name} {_CORRECTED}"] * self._is_lost_to_correction(look)
         yield from self._unresolved(case)
         plan, stage = self.spec.plan, self.stage
         if plan and stage.rule == "fixed":
@@ -112,7 +114,7 @@ class Reasons:
         for name, look in case.primaries[:_MOST_METRICS]:
             assert look.metric.mde
             ruled_out = f"A gain of {self._size(look, look.metric.mde)} in {name} is ruled out"
-            yield f"{opening}{ruled_out}: it {self._change(name, look)}."
+            yield f"{opening}{ruled_out}: {self._change(name, look, False)}."
             opening = ""
 
     def _inconclusive(self, case: Case) -> Iterator[str]:
@@ -126,17 +128,21 @@ class Reasons:
             )
         else:
             name, look = case.primaries[0]
-            seen = f": it {self._change(name, look)}" if look.comparison.effect else ""
+            seen = f": {self._change(name, look, False)}" if look.comparison.effect else ""
             yield f"Inconclusive. {case.variant} shows no clear gain in {name}{seen}."
         for name, look in case.primaries[:_MOST_METRICS]:
             comparison = look.comparison
             if not comparison.decides:
                 yield f"{name}: {comparison.why}"
-            elif (comparison.p_value or 0) < self.spec.alpha and not comparison.significant:
-                yield f"{name} is not significant once the number of comparisons is allowed for."
+            elif self._is_lost_to_correction(look):
+                yield f"{name} {_CORRECTED}"
             elif not case.wins and comparison.effect is not None:
                 yield from self._ruled_out(name, look)
         yield from self._unresolved(case)
+
+    def _is_lost_to_correction(self, look: Look) -> bool:
+        it = look.comparison
+        return it.decides and (it.p_value or 0) < self.spec.alpha and not it.significant
 
     def _unresolved(self, case: Case) -> Iterator[str]:
         for name, look in case.guarded("unresolved"):
@@ -165,7 +171,7 @@ class Reasons:
         size = self._size(look, Size(loss, scale.relative))
         return f"; a loss of up to {size} is not ruled out" if loss > 0 else ""
 
-    def _change(self, name: str, look: Look) -> str:
+    def _change(self, name: str, look: Look, is_found: bool = True) -> str:
         """Like: lowers retention by 4.3% (95% interval: 1.7% to 6.9% lower)."""
         comparison, relative = look.comparison, _scale(look).relative
         amount = (comparison.lift if relative else comparison.effect) or 0.0
@@ -180,11 +186,9 @@ class Reasons:
         def side(value: float) -> str:
             return "higher" if value > 0 else "lower"
 
-        text = (
-            f"{'raises' if amount > 0 else 'lowers'} {name} by {size(amount)}"
-            if amount
-            else f"leaves {name} unchanged"
-        )
+        text = f"{'raises' if amount > 0 else 'lowers'} {name} by {size(amount)}"
+        if not is_found:  # What may be noise is not something that the treatment does.
+            text = f"the estimate is {f'{size(amount)} {side(amount)}' if amount else 'no change'}"
         if comparison.baseline != self.found.control or comparison.baseline is None:
             text += f" against {comparison.baseline or 'its target'}"
         low, high = look.lift_bounds if relative else look.effect_bounds

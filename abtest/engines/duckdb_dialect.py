@@ -16,6 +16,8 @@ _OTHER_DATES = [
 
 
 class DuckDialect(Dialect):
+    keeps_order = True
+
     def precise_sum(self, sql: str) -> str:
         return f"FSUM({sql})"
 

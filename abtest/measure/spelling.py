@@ -14,6 +14,7 @@ from abtest.sql.spellings import CURRENCY, EITHER_MARK, NUMERIC_DATE, number_pat
 from abtest.text import shown
 
 _SAMPLE_ROWS = 500
+_EMPTY = frozenset(EMPTY_WORDS)
 _TIME = re.compile(
     rf"\d{{4}}[-/.]\d\d?[-/.]\d|{NUMERIC_DATE}|.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
     r"[a-z]*\b.*\d\d|.*\d[- ](jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)",
@@ -71,7 +72,7 @@ class SampledSpelling:
             telling = f"{dialect.matches(column.sql, '[.,]')} AND NOT " + dialect.matches(
                 column.sql, "^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"
             )
-            others = [cell for cells in self._sample.values() for cell in cells]
+            others = [cell for other in self._sample for cell in self._sampled(other)]
             if mark := _shown_mark(self._some(column, telling)) or _shown_mark(others):
                 return mark
         # Had the comma been a decimal mark, the other numbers would have had one too.
@@ -118,26 +119,22 @@ class SampledSpelling:
     def _filled(self, column: Column) -> list[str]:
         if column not in self._cells:
             filled = f"NOT {self.session.dialect.is_empty_word(column.sql)}"
-            self._cells[column] = self._sample[column] or self._some(column, filled)
+            self._cells[column] = self._sampled(column) or self._some(column, filled)
         return self._cells[column]
 
     def _some(self, column: Column, condition: str, most: int = _SAMPLE_ROWS) -> list[str]:
         query = select([column.sql], self.relation.sql, condition, tail=f"LIMIT {most}")
         return [cell.strip() for (cell,) in self.session.fetch(query)]
 
+    def _sampled(self, column: Column) -> list[str]:
+        cells = (cell.strip() for cell in self._sample.get(column, ()) if cell)
+        return [cell for cell in cells if cell.lower() not in _EMPTY]
+
     @cached_property
-    def _sample(self) -> dict[Column, list[str]]:
+    def _sample(self) -> dict[Column, tuple[str | None, ...]]:
         columns = [column for column in self.relation.columns if column.type == "text"]
         query = select([it.sql for it in columns], self.relation.sql, tail=f"LIMIT {_SAMPLE_ROWS}")
-        rows = self.session.fetch(query)
-        return {
-            column: [
-                cell
-                for row in rows
-                if (cell := (row[index] or "").strip()).lower() not in EMPTY_WORDS
-            ]
-            for index, column in enumerate(columns)
-        }
+        return dict(zip(columns, zip(*self.session.fetch(query), strict=True), strict=False))
 
 
 def _bare(cell: str) -> str:
@@ -158,6 +155,6 @@ def _shown_mark(cells: list[str]) -> DecimalMark:
     """The mark that most of the numbers which can be read only one way use."""
     votes = sum(
         bool(_POINT.match(cell)) - bool(_COMMA.match(cell))
-        for cell in map(_bare, (cell for cell in cells if "." in cell or "," in cell))
+        for cell in map(_bare, {cell for cell in cells if "." in cell or "," in cell})
     )
     return "." if votes > 0 else "," if votes < 0 else None

@@ -11,7 +11,7 @@ from abtest.measure.spelling import SampledSpelling
 from abtest.spec.loader import load
 from abtest.sql.clock import Clock
 from abtest.sql.reader import Reader, Value
-from abtest.sql.relation import Kind, any_of, select, when
+from abtest.sql.relation import Kind, any_of, nested, select, when
 from abtest.text import fold
 
 _MOST_COLUMNS, _MOST_LABELS, _FEW_ROWS = 100, 20, 10_000
@@ -24,6 +24,7 @@ class Profile:
     rows: int = 0
     empty: int = 0
     distinct: int = 0
+    """Exact when there are few, or when every row differs."""
     is_readable: bool = False
     is_whole: bool = False
     is_binary: bool = False
@@ -48,8 +49,12 @@ def survey(file: Path) -> list[Profile]:
                 values[column.name] = reader.value(column.name, kind, ())
             except AbtestError:  # It cannot be used without more keys, so it is not proposed.
                 continue
-        ids = {name: reader.exact(name, ()).sql for name in values}
-        typed = session.keep("typed", reader.typed_query())
+        ids = {
+            name: it.sql if it.kind == "time" else reader.exact(name, (), native=True).sql
+            for name, it in values.items()
+        }
+        query = reader.typed_query(numbered=False)
+        typed = session.keep("typed", query) if relation.is_parsed else nested(query, "typed")
         profiles = [
             _profile(session, typed, name, value, ids[name]) for name, value in values.items()
         ]
@@ -71,17 +76,23 @@ def _profile(session: Session, typed: str, name: str, value: Value, text: str) -
     facts = [
         "COUNT(*)",
         f"COUNT({value.sql})",
-        f"COUNT(DISTINCT {text})",
+        f"APPROX_COUNT_DISTINCT({value.sql})",
         f"COUNT({when(broken, '1')})",
     ]
     facts += [f"BOOL_AND({number} = FLOOR({number}))", f"MIN({number})", f"MAX({number})"]
     rows, filled, distinct, bad, is_whole, lowest, highest = session.fetch(select(facts, typed))[0]
+    if distinct < _FEW_ROWS:
+        distinct = session.fetch(select([f"COUNT(DISTINCT {value.sql})"], typed))[0][0]
+    elif is_whole and distinct > rows / 2:
+        repeats = session.has_repeats(select([f"{text} AS unit"], typed))
+        distinct = min(distinct, rows - 1) if repeats else rows
     profile = Profile(name, value.kind, rows, rows - filled, distinct, not bad, bool(is_whole))
     profile.lowest = lowest or 0.0
     profile.is_binary = profile.is_whole and (lowest, highest) == (0, 1)
     if distinct <= _MOST_LABELS:
         spelt: dict[str, str] = {}
-        counted = select([text, "COUNT(*)"], typed, f"TRIM({text}) <> ''", 1, "ORDER BY 2 DESC, 1")
-        for label, count in session.fetch(counted):
-            profile.labels[spelt.setdefault(fold(label), label.strip())] += count
+        counted = select([text, "COUNT(*)"], typed, f"{text} IS NOT NULL", 1, "ORDER BY 2 DESC, 1")
+        for cell, count in session.fetch(counted):
+            if label := str(cell).strip():
+                profile.labels[spelt.setdefault(fold(label), label)] += count
     return profile

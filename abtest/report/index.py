@@ -77,4 +77,5 @@ def _primary_lift(result: Result) -> str:
         return NOTHING
     telling = "worse" if result.recommendation.verdict == "do_not_ship" else "better"
     name, metric, it = min(found, key=lambda entry: entry[2].outcome != telling)
+    name += f" in {it.variant}" * (len(result.recommendation.by_variant) > 1)
     return f"{name}: {wording.change_text(it, metric.format)}"

@@ -168,7 +168,8 @@ class ReportView:
     @cached_property
     def segments(self) -> list[SegmentView]:
         views: dict[str, SegmentView] = {}
-        for name, metric in self.result.metrics.items():
+        by_role = sorted(self.result.metrics.items(), key=lambda it: list(_ROLES).index(it[1].role))
+        for name, metric in by_role:
             for segment in metric.segments:
                 view = views.setdefault(segment, SegmentView(segment, [], []))
                 blocks = view.secondary if metric.role == "secondary" else view.deciding

@@ -18,6 +18,8 @@ def json_schema() -> dict[str, Any]:
                 choices = [choice for choice in key.pop("anyOf") if choice != {"type": "null"}]
                 key |= choices[0] if len(choices) == 1 else {"anyOf": choices}
     del schema["properties"]["name"]["default"]
+    for name, field in Spec.model_fields.items():  # pydantic omits one that its model repeats.
+        schema["properties"][name]["description"] = field.description
     for key in (
         schema["properties"]["segments"],
         schema["$defs"]["Metric"]["properties"]["covariates"],

@@ -26,6 +26,8 @@ class Dialect(ABC):
     double_type = "DOUBLE"
     text_type = "VARCHAR"
     most_columns = 100_000
+    keeps_order = False
+    """Whether a window with no order of its own sees a sorted subquery's rows in that order."""
 
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'

@@ -15,15 +15,18 @@ BINS_PER_SD = 8
 
 
 def rank_sums(
-    dialect: Dialect, observations: str, variants: int, pairs: Sequence[tuple[int, int]]
+    dialect: Dialect, observations: str, parts: int, variants: int, pairs: Sequence[tuple[int, int]]
 ) -> str:
     """For each pair, ranked alone: each side's count, sum and squares of ranks; the largest tie."""
     counts = [
         f"{dialect.double(f'SUM(CASE WHEN variant = {i} THEN weight ELSE 0 END)')} AS n{i}"
         for i in range(variants)
     ]
-    per_value = nested(select(["part", "x", *counts], observations, group_by=2), "per_value")
-    below = [f"SUM(n{i}) OVER (PARTITION BY part {_RUNNING}) AS up_to{i}" for i in range(variants)]
+    window, tail = f"PARTITION BY part {_RUNNING}", ""
+    if parts == 1 and dialect.keeps_order:  # Summed as the rows go by, in a third of the time.
+        window, tail = "ROWS UNBOUNDED PRECEDING", "ORDER BY x"
+    per_value = nested(select(["part", "x", *counts], observations, None, 2, tail), "per_value")
+    below = [f"SUM(n{i}) OVER ({window}) AS up_to{i}" for i in range(variants)]
     columns = ["part"]
     for a, b in pairs:
         rank = f"(up_to{a} + up_to{b} - (n{a} + n{b} - 1) / 2)"

@@ -40,6 +40,8 @@ class CsvShape:
 def header_index(records: Sequence[Record], wanted: frozenset[str]) -> tuple[int, int]:
     """The row with most of the wanted names, else the first well-filled one; and how many names."""
     head = [cells for _, cells in records[:_HEADER_WITHIN]]
+    if head and wanted and wanted <= set(map(fold, head[0])):
+        return 0, len(wanted)
     named = [len(wanted.intersection(map(fold, cells))) for cells in head]
     if any(named):
         return named.index(max(named)), max(named)
@@ -60,7 +62,8 @@ def csv_shape(head: str, delimiter: str | None, wanted: frozenset[str]) -> CsvSh
         aligned = sum(len(cells) == len(header) for _, cells in records[index:])
         return named, len(header) > 1, aligned, header
 
-    fits = {candidate: fit(candidate) for candidate in delimiter or _DELIMITERS}
+    candidates = delimiter or [it for it in _DELIMITERS if it in head] or ","
+    fits = {candidate: fit(candidate) for candidate in candidates}
     best = max(fits, key=lambda candidate: (*fits[candidate][:3], len(fits[candidate][3])))
     _, several, _, header = fits[best]
     padded = several and best != " " and all(name.startswith(" ") for name in header[1:])

@@ -21,6 +21,7 @@ from abtest.text import fold
 
 Fetch = Callable[[str], list[Row]]
 _LARGE_BYTES = 2**21
+_MOST_KEYS = 50_000
 _DIALECT = DuckDialect()
 
 
@@ -225,11 +226,16 @@ def _partition_columns(files: Sequence[DataFile], taken: set[str]) -> list[Colum
 def _with_keys(part: Part, fetch: Fetch) -> Part | None:
     """With every key of any row, as a rare one may come late. None unless the rows are flat."""
     objects = f"read_json_objects({_path_list([part.path])}, format='auto', ignore_errors=true)"
-    structure = json.loads(fetch(f"SELECT JSON_GROUP_STRUCTURE(json) FROM {objects}")[0][0] or "0")
-    if not (isinstance(structure, dict) and all(isinstance(it, str) for it in structure.values())):
+    # Only a row with a bracket inside can be nested, and only such rows pay for a closer look.
+    structure = "CASE WHEN json LIKE '%{%{%' OR json LIKE '%[%' THEN JSON_STRUCTURE(json) END"
+    keys = f"SELECT DISTINCT UNNEST(JSON_KEYS(json)), {structure} FROM {objects}"
+    found = fetch(f"{keys} LIMIT {_MOST_KEYS}")
+    values = (value for _, shape in found if shape for value in json.loads(shape).values())
+    if len(found) == _MOST_KEYS or not all(isinstance(value, str) for value in values):
         return None
-    distinct = len(set(map(fold, structure))) == len(structure) and all(structure)
-    return replace(part, names=tuple(sorted(structure))) if structure and distinct else None
+    names = {name for name, _ in found}
+    distinct = len(set(map(fold, names))) == len(names) and all(names)
+    return replace(part, names=tuple(sorted(names))) if names and distinct else None
 
 
 def _file_place(indices: list[int]) -> str:
