@@ -2,12 +2,14 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 TOTAL = re.compile(
     r"(grand |sub-? ?)?totals?(:.*)?|sum:?|summe|gesamt(summe|ergebnis)?|totale", re.I
 )
 """What spreadsheets call a row of totals."""
 
+_UNSEEN = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
 _STEERING = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 
 # Short files give a detector too little to tell other code pages apart; those need `encoding`.
@@ -25,7 +27,16 @@ def encoding_of(head: bytes) -> str:
 
 def fold(name: str) -> str:
     """What two column names or variant labels share when they are the same to a reader."""
-    return " ".join(unicodedata.normalize("NFC", name.casefold()).replace("\ufeff", "").split())
+    return " ".join(unicodedata.normalize("NFKC", name.casefold()).translate(_UNSEEN).split())
+
+
+def by_spelling(counts: Iterable[tuple[str, float]]) -> dict[str, dict[str, float]]:
+    """Texts that fold alike, with their counts, under the commonest. The largest come first."""
+    groups: dict[str, dict[str, float]] = {}
+    for text, count in sorted(counts, key=lambda pair: (-pair[1], pair[0])):
+        groups.setdefault(fold(text), {})[text] = count
+    ranked = sorted(groups.values(), key=lambda group: -sum(group.values()))
+    return {next(iter(group)): group for group in ranked}
 
 
 def shown(text: object) -> str:

@@ -20,6 +20,12 @@ def run(options: Namespace) -> int:
     files, names = spec_files(options.specs), Names()
     folder = Folder(options.out, Renderer(options.templates))
     statuses = {_run_one(file, options, folder, names) for file in files}
+    if not options.specs:  # Every spec has run, so any other report has lost its own.
+        for name in (it for it in folder.names() if it not in names):
+            if name in folder:
+                terminal.warn(f"{options.out / name}.* has no spec. Delete it to retire it.")
+            elif not options.check:
+                folder.forget_refusal(name)
     if not options.check:
         folder.write_index()
         terminal.say(f"Reports are in {options.out / 'index.html'}")
@@ -47,7 +53,7 @@ def _run_one(file: Path, options: Namespace, folder: Folder, names: Names) -> in
     except AbtestError as error:
         terminal.refused(error)
         name = report_name(file)
-        if not (options.check or names.is_taken(name, file)) and (file.exists() or name in folder):
+        if not (names.is_taken(name, file) or options.check) and (file.exists() or name in folder):
             with suppress(AbtestError):  # The folder's own fault has been, or will be, reported.
                 folder.record_refusal(name, error)
         return REFUSED

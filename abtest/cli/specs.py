@@ -31,6 +31,9 @@ class Names:
     def __init__(self) -> None:
         self._taken: dict[str, Path] = {}
 
+    def __contains__(self, name: str) -> bool:
+        return name.casefold() in self._taken
+
     def is_taken(self, name: str, file: Path) -> bool:
         return self._taken.setdefault(name.casefold(), file) != file
 

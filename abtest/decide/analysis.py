@@ -60,8 +60,7 @@ def compare(spec: Spec, found: Measurements, stage: Stage) -> dict[str, MetricAn
     """Every comparison, corrected within its family. Empty while there are no units."""
     metrics = {name: MetricAnalysis(spec, name, found, stage) for name in found.metrics}
     deciding, guardrails = winning_metrics(spec), spec.with_role("guardrail")
-    if not spec.can_name_winner:
-        guardrails = [name for name in guardrails if name not in deciding]
+    deciding = [*deciding, *spec.with_role("primary")]
     families: dict[str, list[str]] = {"deciding": [], "guardrail": [], "secondary": []}
     for name in metrics:
         families[

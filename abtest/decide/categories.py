@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from abtest.decide.choice import ENOUGH_UNITS, Sample
+from abtest.decide.choice import Sample
+from abtest.decide.doubts import ENOUGH_UNITS, OVERWHELMING
 from abtest.decide.looks import TOO_EARLY, Look
 from abtest.decide.stopping import Stage
 from abtest.measure.measurements import OTHER
 from abtest.result import Comparison, CountTable
 from abtest.stats import tables
-from abtest.stats.distributions import chi_square_critical
 from abtest.stats.evidence import Untestable
 from abtest.stats.tables import ChiSquare
 
@@ -39,6 +39,11 @@ def chi_square_of(
     return test, labels
 
 
+def is_too_sparse(test: ChiSquare) -> bool:
+    is_clear = test.expected[test.expected > 0].min() >= 1 and test.p_value < OVERWHELMING
+    return tables.is_sparse(test.expected) and not is_clear
+
+
 def look_at_categories(
     sample: Sample,
     baseline: str | None,
@@ -59,13 +64,13 @@ def look_at_categories(
         why.append(f"Rare categories are pooled as {OTHER}.")
     if sample.clustered:
         why.append("The statistic is Rao and Scott's, corrected for clustering.")
-    doubt = "expected counts are too small" if tables.is_sparse(test.expected) else None
+    doubt = "expected counts are too small" if is_too_sparse(test) else None
     if (
         not stage.complete
         and min(sample.part.sums[it].observations for it in variants) < ENOUGH_UNITS
     ):
         doubt = TOO_EARLY
-    p_value, critical = test.p_value, chi_square_critical(alpha, test.df)
+    p_value, critical = test.p_value, test.critical_value(alpha)
     if rule := stage.unsided(units):
         p_value = rule.valid_chi_square(p_value, test.df)
         critical = rule.critical_chi_square(alpha, test.df)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from abtest.decide.choice import ENOUGH_UNITS
+from abtest.decide.doubts import ENOUGH_UNITS
 from abtest.decide.stopping import Stage
 from abtest.formatting import count, listing, p_equals, percent
 from abtest.measure.measurements import Measurements
@@ -113,7 +113,9 @@ def _balance(found: Measurements, stage: Stage) -> Check:
 def _independence(counts: Array | None) -> float | None:
     if counts is None or not counts.any():
         return None
-    test = tables.independence(counts @ tables.pooling(tables.expected_counts(counts)))
+    test = tables.independence(
+        counts @ tables.pooling(tables.expected_counts(counts), until_enough=True)
+    )
     if isinstance(test, tables.ChiSquare) and not tables.is_sparse(test.expected):
         return test.p_value
     return None

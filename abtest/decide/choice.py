@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from abtest.decide import doubts
+from abtest.decide.doubts import ENOUGH_UNITS, SKEWED, TOO_SKEWED
 from abtest.formatting import number
 from abtest.measure.measurements import Slice
 from abtest.spec.models import Metric
@@ -12,11 +14,6 @@ from abtest.stats.evidence import Evidence, Untestable, lift_of
 from abtest.stats.proportions import Rate
 from abtest.stats.quantiles import Quantile, obstacle, quantile_test
 
-SKEWED = 0.1
-"""The difference's skewness at which a t test's tails are off by a third."""
-TOO_SKEWED = 1.5
-"""Past this, one or two units carry the metric, and three moments no longer describe it."""
-ENOUGH_UNITS = 30
 EARLY_CONVERSIONS = 20
 LEAST_EXPECTED = 5
 
@@ -136,12 +133,11 @@ def _means(sample: Sample, baseline: str | None, variant: str, target: float) ->
     metric, treatment = sample.metric, sample.estimates[variant]
     control = known(target) if baseline is None else sample.estimates[baseline]
     if baseline is None:
-        return _against_target(metric, control, treatment)
+        return _against_target(sample, control, treatment)
     if metric.test in ("welch_ranks", "mann_whitney"):
         return _ranked(sample, baseline, variant)
     raw = sample.raw[baseline], sample.raw[variant]
-    is_large = min(arm.observations for arm in raw) >= ENOUGH_UNITS
-    skew = abs(permutation.skewness(*raw)) if is_large else 0.0
+    skew = doubts.skewness(*raw)
     is_plain = metric.type == "mean" and not (sample.clustered or sample.adjusts)
     if metric.test == "permutation" or (metric.test == "auto" and is_plain and skew > SKEWED):
         why = f"The difference has a skewness of {number(skew, 2)}, which misleads Welch's test."
@@ -160,14 +156,22 @@ def _means(sample: Sample, baseline: str | None, variant: str, target: float) ->
         ]
         evidence = bootstrap.bootstrap(evidence.effect, control.value, *draws)
     doubt = None
-    if skew > SKEWED:
-        remedy = (
-            "use `test: auto`" if is_plain else "set a `cap`, split evenly, or collect more units"
+    if isinstance(evidence, Evidence):
+        doubt = (
+            _doubt_of_rare_conversions(sample, baseline, variant)
+            or doubts.of_leverage(control, treatment, sample.clustered)
+            or doubts.of_skew(metric, raw, evidence, is_plain)
         )
-        doubt = f"the difference's skewness of {number(skew, 2)} misleads this test; {remedy}"
     return Tested(
         "welch" if metric.test == "auto" else metric.test, _why_welch(sample), evidence, doubt=doubt
     )
+
+
+def _doubt_of_rare_conversions(sample: Sample, *variants: str) -> str | None:
+    if sample.metric.type != "conversion":
+        return None
+    is_rare = proportions.smallest_expected(*map(sample.rate, variants)) < LEAST_EXPECTED
+    return "an expected count is under 5, too few for this test" if is_rare else None
 
 
 def _why_welch(sample: Sample) -> str:
@@ -182,16 +186,14 @@ def _why_welch(sample: Sample) -> str:
     return f"{why} There are too few units to adjust for the covariates." if sample.adjusts else why
 
 
-def _against_target(metric: Metric, target: Estimate, arm: Estimate) -> Tested:
-    if metric.sigma:
-        return Tested("z", _NAMED, means.known_sigma(target, arm, metric.sigma))
+def _against_target(sample: Sample, target: Estimate, arm: Estimate) -> Tested:
+    if sigma := sample.metric.sigma:
+        return Tested("z", _NAMED, means.known_sigma(target, arm, sigma))
     evidence = means.welch(target, arm)
     doubt = None
-    if isinstance(evidence, Evidence) and arm.cubes and arm.observations >= ENOUGH_UNITS:
-        # Skew makes the one-sample t too bold on the side away from the long tail only.
-        skew = arm.cubes / arm.squares**1.5
-        if -skew * evidence.direction > SKEWED:
-            doubt = f"the mean's skewness of {number(abs(skew), 2)} misleads this test; set a `cap`"
+    if isinstance(evidence, Evidence):
+        doubt = doubts.of_leverage(target, arm, sample.clustered)
+        doubt = doubt or doubts.of_skew_against_target(target, arm, evidence)
     why = "A mean is compared with a target, and its variance is estimated."
     return Tested("student", why, evidence, doubt=doubt)
 

@@ -41,6 +41,13 @@ class Look:
         return (low, high) if self.good > 0 else (-high, -low)
 
     @property
+    def suggests_harm(self) -> bool:
+        """Whether the data points to harm that its test cannot confirm."""
+        it = self.comparison
+        untested_loss = it.p_value is None and (it.effect or 0) * self.good < 0
+        return untested_loss or (self.seems_worse and not it.decides)
+
+    @property
     def rules_out_mde(self) -> bool:
         mde = self.metric.mde
         return bool(self.comparison.decides and mde and self.gains(mde)[1] < mde.amount)
@@ -59,9 +66,14 @@ def look_at(
         variant, baseline, tested.test, tested.why, effect=tested.effect, lift=tested.lift
     )
     evidence = tested.evidence
-    if isinstance(evidence, Untestable):
-        return Look(replace(comparison, why=f"It cannot be tested: {evidence.reason}."), metric)
     tail = boundary.nominal(alpha / 2)
+    if isinstance(evidence, Untestable):
+        look = Look(replace(comparison, why=f"It cannot be tested: {evidence.reason}."), metric)
+        if sample.is_binomial and baseline and tested.effect == 0:
+            # No events in either variant still bound the difference, which a guardrail can use.
+            a, b = (sample.rate(name).wilson(tail) for name in (baseline, variant))
+            look.effect_bounds = b[0] - a[1], b[1] - a[0]
+        return look
     effect_bounds, lift_bounds = evidence.interval(tail), evidence.lift_interval(tail)
     p_two_sided = p_value = min(1.0, 2 * boundary.valid(evidence.p_two_sided / 2))
     effect_ci, lift_ci = effect_bounds, lift_bounds
@@ -137,14 +149,15 @@ def guard(look: Look) -> None:
 
 def _guardrail_status(look: Look) -> GuardrailStatus:
     comparison, margin = look.comparison, look.metric.margin
-    if margin and comparison.decides and look.gains(margin)[0] > -margin.amount:
+    if (
+        margin
+        and (comparison.decides or comparison.p_value is None)
+        and look.gains(margin)[0] > -margin.amount
+    ):
         return "passed"
     if comparison.outcome == "worse":
         return "failed"
-    if margin or look.seems_worse or comparison.effect is None:
-        return "unresolved"
-    untested_loss = comparison.p_value is None and comparison.effect * look.good < 0
-    return "unresolved" if untested_loss else "passed"
+    return "unresolved" if margin or look.suggests_harm or comparison.effect is None else "passed"
 
 
 def _one_sided(tight: Bounds, two_sided: Bounds, greater: bool) -> tuple[Bounds, Bounds]:

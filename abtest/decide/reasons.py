@@ -13,6 +13,7 @@ from abtest.result import Check, Size, Verdict
 from abtest.spec.models import Spec
 
 _MOST_METRICS = 3
+_TOO_SMALL = "which is real, but less than the `mde`."
 _CORRECTED = "is not significant once the number of comparisons is allowed for."
 _CHECK_NAMES = {
     "sample_ratio": "sample ratio",
@@ -38,7 +39,7 @@ class Reasons:
         self.spec, self.found, self.stage = spec, found, stage
 
     def of(self, verdict: Verdict, case: Case, tied: list[str]) -> list[str]:
-        sentences = list(getattr(self, f"_{verdict}")(case))
+        sentences = list(dict.fromkeys(getattr(self, f"_{verdict}")(case)))
         if tied and verdict == "ship":
             first = case.primaries[0][0]
             sentences.append(f"It is not significantly better than {listing(tied)} on {first}.")
@@ -62,6 +63,8 @@ class Reasons:
         first, *others = case.wins[:_MOST_METRICS]
         yield f"Ship {case.variant}. It {self._change(*first)}."
         yield from (f"It also {self._change(*it)}." for it in others)
+        for name, look in case.primaries + case.targets:
+            yield from [f"{name}: {look.comparison.why}"] * (not look.comparison.decides)
         for name, look in case.guardrails:
             if margin := look.metric.margin:
                 yield f"The guardrail {name} stays inside its margin of {self._size(look, margin)}."
@@ -90,6 +93,8 @@ class Reasons:
     def _keep_running(self, case: Case) -> Iterator[str]:
         if case.wins and not case.is_descriptive:
             yield f"Keep running. So far, {case.variant} {self._change(*case.wins[0])}."
+        elif small := _small_gains(case):
+            yield f"Keep running. So far, {case.variant} {self._change(*small[0])}, {_TOO_SMALL}"
         else:
             name, look = case.primaries[0]
             so_far = f": {self._change(name, look, False)}" if look.comparison.effect else ""
@@ -99,8 +104,8 @@ class Reasons:
         plan, stage = self.spec.plan, self.stage
         if plan and stage.rule == "fixed":
             yield "The plan is fixed, so nothing ships before it is complete."
-        elif plan and case.wins and not stage.may_ship:
-            yield f"Nothing ships early before day {plan.min_days:,}."
+        elif plan and case.wins and not (stage.may_ship or stage.is_stalled):
+            yield f"Nothing ships early on under {formatting.count(plan.min_days, 'day')} of data."
         for name in stage.waiting_for:
             reached = self.found.calendar.reached.get(name)
             if name == "data" and not self.spec.data.time:
@@ -120,12 +125,18 @@ class Reasons:
     def _inconclusive(self, case: Case) -> Iterator[str]:
         if case.is_descriptive:
             names = _names(case.primaries)
-            yield f"Inconclusive. The data shows no significant difference in {names}."
+            decides = any(look.comparison.decides for _, look in case.primaries)
+            finding = "The data shows no significant" if decides else "No test can decide on a"
+            yield f"Inconclusive. {finding} difference in {names}."
         elif case.wins:
             yield (
                 f"Inconclusive. {case.variant} {self._change(*case.wins[0])}, but harm to "
-                f"{_names(case.guarded('unresolved'))} is not ruled out."
+                f"{_names(case.open_questions)} is not ruled out."
             )
+        elif small := _small_gains(case):
+            yield f"Inconclusive. {case.variant} {self._change(*small[0])}, {_TOO_SMALL}"
+        elif not any(look.comparison.decides for _, look in case.primaries):
+            yield f"Inconclusive. On this data, no test of {_names(case.primaries)} can be trusted."
         else:
             name, look = case.primaries[0]
             seen = f": {self._change(name, look, False)}" if look.comparison.effect else ""
@@ -136,6 +147,8 @@ class Reasons:
                 yield f"{name}: {comparison.why}"
             elif self._is_lost_to_correction(look):
                 yield f"{name} {_CORRECTED}"
+            elif look.metric.is_tested_only_for_harm and not case.is_descriptive:
+                yield f"{name} cannot show a gain, as its `alternative` is the side of harm."
             elif not case.wins and comparison.effect is not None:
                 yield from self._ruled_out(name, look)
         yield from self._unresolved(case)
@@ -145,6 +158,9 @@ class Reasons:
         return it.decides and (it.p_value or 0) < self.spec.alpha and not it.significant
 
     def _unresolved(self, case: Case) -> Iterator[str]:
+        for name, look in case.primaries + case.targets:
+            if look.suggests_harm and not case.is_descriptive:
+                yield f"{name} may be worse: {self._change(name, look, False)}."
         for name, look in case.guarded("unresolved"):
             if look.comparison.decides and (margin := look.metric.margin):
                 size, loss = self._size(look, margin), self._loss_left(look, margin)
@@ -218,6 +234,11 @@ def _scale(look: Look) -> Size:
     is_tiny = max(map(abs, look.lift_bounds)) < 1e-4
     is_telling = not (is_tiny or (unbounded and has_interval))
     return Size(0, look.comparison.lift is not None and is_telling)
+
+
+def _small_gains(case: Case) -> Named:
+    better = [it for it in case.primaries if it[1].comparison.outcome == "better"]
+    return [it for it in better if it[1].rules_out_mde]
 
 
 def _names(looks: Named) -> str:

@@ -13,6 +13,8 @@ from abtest.stats.boundaries import TUNED_UNITS, Anytime, Boundary, Sequential, 
 EARLY_HARM_SHARE = 0.25
 """Of alpha, for stopping a fixed plan early. The last look needs nearly all of it."""
 _RATE_DAYS = 7
+_LAG = timedelta(days=2)
+"""How far a table may trail the exposures before an early `ship` waits for it."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Stage:
     """The share of the planned units that a day brings."""
     days: int = 0
     waiting_for: tuple[str, ...] = ()
+    is_stalled: bool = False
 
     def boundary(self, units: float, is_latest: bool = True) -> Boundary:
         """For a metric that has its final value for this many units."""
@@ -61,12 +64,28 @@ def stage_of(spec: Spec, found: Measurements, horizon: Horizon, watched: bool) -
     is_long_undated = not calendar.as_of and (
         horizon.last_day or date.min
     ) >= plan.start + timedelta(days=min(plan.min_days, 36_500) - 1)
-    early = rule != "fixed" and (days >= plan.min_days or is_long_undated)
+    # A launch that slipped has not had its days, though the calendar has. One row may sum up many.
+    first = plan.start if spec.data.count else min(calendar.daily_units, default=plan.start)
+    is_long = days - max((first - plan.start).days, 0) >= plan.min_days or is_long_undated
+    stalled = () if complete or horizon.given else _stalled(spec, found)
+    early = rule != "fixed" and is_long and not stalled
+    waiting = tuple(dict.fromkeys(waiting + stalled))
     step = 0.0
     if plan.units and calendar.daily_units and not spec.data.cluster:
         daily = list(calendar.daily_units.values())
         step = min(daily[-1], sum(daily) / len(daily)) / plan.units
-    return Stage(rule, complete, complete or early, True, units, plan.units, step, days, waiting)
+    return Stage(
+        rule,
+        complete,
+        complete or early,
+        True,
+        units,
+        plan.units,
+        step,
+        days,
+        waiting,
+        bool(stalled),
+    )
 
 
 def _days(plan: Plan, found: Measurements) -> int:
@@ -75,6 +94,19 @@ def _days(plan: Plan, found: Measurements) -> int:
     ends = [calendar.as_of, calendar.closed, calendar.reached.get("data")]
     last = min(filter(None, ends)) if calendar.as_of else None
     return max((last - plan.start).days + 1, 0) if last else 0
+
+
+def _stalled(spec: Spec, found: Measurements) -> tuple[str, ...]:
+    """The deciding tables that have fallen silent. Their missing days would pass for zeros."""
+    reached = found.calendar.reached
+    if not (exposures := reached.get("data")):
+        return ()
+    tables = filter(None, (spec.metrics[name].table for name in spec.deciding))
+    return tuple(
+        name
+        for name in tables
+        if name in reached and (reached[name] or date.min) < exposures - _LAG
+    )
 
 
 def _needs(spec: Spec, found: Measurements) -> dict[str, date]:

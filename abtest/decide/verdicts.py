@@ -1,7 +1,7 @@
 """Each treatment's verdict, and the best treatment."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from abtest.decide.looks import Look, conclude, guard
 from abtest.decide.metrics import MetricAnalysis
@@ -26,11 +26,23 @@ class Case:
     primaries: Named
     guardrails: Named
     is_descriptive: bool
+    targets: Named = field(default_factory=list)
+    """Primaries with a target. Missing it is harm, but meeting it does not beat the control."""
 
     @property
     def harms(self) -> Named:
-        worse = [it for it in self.primaries if it[1].comparison.outcome == "worse"]
+        worse = [it for it in self._judged if it[1].comparison.outcome == "worse"]
         return worse + self.guarded("failed")
+
+    @property
+    def open_questions(self) -> Named:
+        """Where harm is neither shown nor ruled out well enough to ship."""
+        suspected = [it for it in self._judged if it[1].suggests_harm]
+        return suspected + self.guarded("unresolved")
+
+    @property
+    def _judged(self) -> Named:
+        return [] if self.is_descriptive else self.primaries + self.targets
 
     @property
     def wins(self) -> Named:
@@ -49,13 +61,13 @@ class Case:
     def verdict(self, stage: Stage) -> Verdict:
         if stage.complete and self.is_untestable:
             return "invalid"
+        if self.harms:
+            return "do_not_ship"
         if self.is_descriptive:
             if self.wins and stage.may_ship:
                 return "different"
             return "inconclusive" if stage.complete else "keep_running"
-        if self.harms:
-            return "do_not_ship"
-        if self.wins and stage.may_ship and not self.guarded("unresolved"):
+        if self.wins and stage.may_ship and not self.open_questions:
             return "ship"
         if not stage.complete:
             return "keep_running"
@@ -65,29 +77,33 @@ class Case:
 
 
 def cases_of(spec: Spec, found: Measurements, metrics: Mapping[str, MetricAnalysis]) -> list[Case]:
-    if not spec.can_name_winner:
-        looks = [(name, look) for name in spec.deciding for look in metrics[name].looks.values()]
-        return [
-            Case(variant, own, [], is_descriptive=True)
-            for variant in found.variants
-            if (own := [it for it in looks if it[1].comparison.variant == variant])
-        ]
-
     def against_rivals(names: list[str], variant: str) -> Named:
         # With no control, a variant has to hold its own against every other.
-        rivals = (
-            [found.control] if found.control else [it for it in found.variants if it != variant]
-        )
+        rivals = [found.control] if found.control else found.variants
         return [
             (name, facing(metrics[name], rival, variant))
             for name in names
             for rival in ([None] if spec.metrics[name].target is not None else rivals)
+            if rival != variant
         ]
 
-    primaries, guardrails = winning_metrics(spec), spec.with_role("guardrail")
+    deciding = winning_metrics(spec)
+    guardrails = [name for name in spec.with_role("guardrail") if name not in deciding]
+    if not spec.can_name_winner:
+        looks = [(name, look) for name in deciding for look in metrics[name].looks.values()]
+        return [
+            Case(variant, own, against_rivals(guardrails, variant), is_descriptive=True)
+            for variant in found.variants
+            if (own := [it for it in looks if it[1].comparison.variant == variant])
+        ]
+    targets = [name for name in spec.with_role("primary") if name not in deciding]
     return [
         Case(
-            variant, against_rivals(primaries, variant), against_rivals(guardrails, variant), False
+            variant,
+            against_rivals(deciding, variant),
+            against_rivals(guardrails, variant),
+            is_descriptive=False,
+            targets=against_rivals(targets, variant),
         )
         for variant in found.variants
         if variant != found.control
@@ -95,7 +111,7 @@ def cases_of(spec: Spec, found: Measurements, metrics: Mapping[str, MetricAnalys
 
 
 def winning_metrics(spec: Spec) -> list[str]:
-    """The family that decides."""
+    """The metrics on which a variant can win."""
     if not spec.can_name_winner:
         return spec.deciding
     return [name for name in spec.with_role("primary") if not spec.metrics[name].is_descriptive]
@@ -110,7 +126,10 @@ def facing(analysis: MetricAnalysis, rival: str | None, variant: str) -> Look:
     if look.p_two_sided is not None:
         mirror = analysis.looks.get(keys.get((variant, str(rival)), ""))
         p_value = (mirror and mirror.adjusted_two_sided) or look.p_two_sided
-        conclude(look, p_value, p_value, analysis.spec.alpha)
+        # A one-sided test that was run the other way round cannot find a win this way.
+        can_win = not mirror or analysis.metric.alternative == "two_sided"
+        look.comparison = replace(look.comparison, p_value=p_value if can_win else 1.0)
+        conclude(look, p_value if can_win else 1.0, p_value, analysis.spec.alpha)
     if analysis.spec.role_of(analysis.name) == "guardrail":
         guard(look)
     return look
@@ -119,6 +138,8 @@ def facing(analysis: MetricAnalysis, rival: str | None, variant: str) -> Look:
 def best_of(cases: list[Case], verdicts: Mapping[str, Verdict], first: MetricAnalysis) -> Case:
     def rank(case: Case) -> tuple[int, float]:
         verdict = verdicts[case.variant]
+        if case.is_descriptive and verdict == "do_not_ship":  # No winner is named in its place.
+            return -1, 0.0
         value = None if case.is_descriptive else first.total.sample.value(case.variant)
         # Rounded, so that noise in the last digit cannot choose between equal variants.
         merit = (

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from abtest.decide.categories import chi_square_of
+from abtest.decide.categories import chi_square_of, is_too_sparse
 from abtest.decide.choice import Sample, run_test
 from abtest.engines.connect import connect
 from abtest.formatting import percent
@@ -17,7 +17,7 @@ from abtest.spec.loader import load
 from abtest.spec.models import Metric, Spec
 from abtest.stats.evidence import Evidence
 from abtest.stats.proportions import Rate
-from abtest.stats.tables import ChiSquare, is_sparse
+from abtest.stats.tables import ChiSquare
 from abtest.text import fold
 
 _BOOTSTRAP_SPLITS = 200
@@ -91,7 +91,7 @@ def _outcome(
     sample = Sample(metric, part, bool(spec.data.cluster))
     if metric.type == "category":
         test, _ = chi_square_of(sample, ARMS, categories)
-        if not isinstance(test, ChiSquare) or is_sparse(test.expected):
+        if not isinstance(test, ChiSquare) or is_too_sparse(test):
             return "chi_square", None
         return "chi_square", int(test.p_value < spec.alpha)
     tested = run_test(sample, *ARMS)

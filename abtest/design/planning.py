@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from abtest.decide.choice import Sample
+from abtest.decide.doubts import SKEWED
 from abtest.decide.stopping import Stage
 from abtest.decide.verdicts import winning_metrics
 from abtest.design.history import measure_history
@@ -67,6 +68,8 @@ class Baseline:
     """Of a variant's estimate, times its units."""
     units_per_observation: float = 1.0
     is_binomial: bool = False
+    skewness: float = 0.0
+    """Of the units, for a metric whose test has no correction for it."""
 
 
 def plan_for(path: Path, request: Request) -> Answer:
@@ -117,6 +120,10 @@ class Design:
 
     def plan(self, metric: Metric, baseline: Baseline, given: float | None) -> MetricPlan:
         answer = MetricPlan(baseline.value, math.sqrt(baseline.variance), metric.style, metric.mde)
+        if metric.is_tested_only_for_harm:
+            return replace(
+                answer, note="Its `alternative` is the side of harm, so it finds no gain."
+            )
         room = math.inf
         if metric.type == "conversion":
             room = 1 - baseline.value if metric.better == "higher" else baseline.value
@@ -152,7 +159,11 @@ class Design:
         total = sum(by_variant.values())
         window = math.ceil((metric.window or timedelta()) / timedelta(days=1))
         days = math.ceil(total / self.daily) + window if self.daily else None
-        return replace(answer, units=total, units_by_variant=by_variant, days=days)
+        small, large = sorted(by_variant[name] for name in self.pair)
+        note = None
+        if baseline.skewness * (large - small) / math.sqrt(total * large * small) > SKEWED:
+            note = "At this size and split, the metric is too skewed to decide. Split more evenly."
+        return replace(answer, units=total, units_by_variant=by_variant, days=days, note=note)
 
     def power(self, metric: Metric, baseline: Baseline, effect: float, units: float) -> float:
         sizes = [units * self.shares[name] for name in self.pair]
@@ -255,4 +266,8 @@ def _from_data(spec: Spec, name: str, found: Measurements) -> Baseline:
         variance = value * (1 - value) / sums.units
     elif metric.sigma:
         variance = metric.sigma**2 / sums.units
-    return Baseline(value, variance * units, units / sums.observations, sample.is_binomial)
+    skewness, raw = 0.0, sample.raw.get(group)
+    if raw and raw.cubes and (metric.type == "ratio" or sample.clustered or sample.adjusts):
+        skewness = abs(raw.cubes) / raw.squares**1.5 * math.sqrt(units)
+    per_observation = units / sums.observations
+    return Baseline(value, variance * units, per_observation, sample.is_binomial, skewness)

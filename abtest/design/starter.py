@@ -25,6 +25,7 @@ _COUNT = re.compile(
     r"(visitors|users|units|visits|sessions|impressions|trials|recipients|sent)"
 )
 _EARLIER = re.compile(r"(^|[ _])(pre|prior|before|previous|history|age|tenure|recency)($|[ _])")
+_LABEL = re.compile(r"^(hour|day|week|month|year|zip)$|(^|[ _])(os|code|version|id|type)$")
 _MOST_METRICS = 12
 
 
@@ -121,6 +122,8 @@ def _metrics(
             keys = "type: mean" + ", per_unit: sum" * repeats
         if _EARLIER.search(_words(it.name)):
             doubt = "This looks like a covariate."
+        elif _LABEL.search(_words(it.name)):
+            doubt = "This looks like a label."
         elif it.empty and not doubt:
             keys, doubt = f"{keys}, missing: drop", "It has empty cells: choose drop or zero."
         entries.append((_typed(it.name), keys, doubt))

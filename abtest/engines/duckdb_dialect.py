@@ -4,11 +4,11 @@ import re
 
 from abtest.sql.dialect import DateStyle, DecimalMark, Dialect
 from abtest.sql.relation import Column, StoredType
-from abtest.sql.spellings import CLOCK, CURRENCY, EITHER_MARK, number_pattern
+from abtest.sql.spellings import CLOCK, CURRENCY, EITHER_MARK, ZONES, number_pattern
 
 _WEEKDAY_OR_ORDINAL = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? *|([0-9])(st|nd|rd|th)\b"
 # Two-digit years come first, as %Y would read 24 as the year 24.
-_NUMERIC_DATES = {True: ["%d %m %y", "%d %m %Y"], False: ["%m %d %y", "%m %d %Y"]}
+_NUMERIC_DATES = {True: ["%d %m %y", "%d %m %Y"], False: ["%m %d %y", "%m %d %Y"], None: []}
 _OTHER_DATES = [
     *(f"{start} {year}" for start in ("%d %b", "%d %B", "%b %d", "%B %d") for year in ("%y", "%Y")),
     *("%Y %m %d", "%Y %b %d"),
@@ -45,7 +45,7 @@ class DuckDialect(Dialect):
     def parse_number(self, text: str, mark: DecimalMark) -> str:
         # COALESCE stops at the plain cast, so a clean column never pays for the rest.
         plain = f"TRY_CAST({text} AS DOUBLE)"
-        if mark != ".":
+        if mark in (",", None):
             undotted = f"TRY_CAST(REPLACE({text}, ',', '.') AS DOUBLE)" if mark else plain
             plain = f"CASE WHEN NOT CONTAINS({text}, '.') THEN {undotted} END"
         return f"COALESCE({plain}, {_MACROS[mark]}({text}))"
@@ -54,13 +54,18 @@ class DuckDialect(Dialect):
         if style.pattern:
             whole = f"TRY_STRPTIME(TRIM({text}), {self.text(style.pattern)})"
             day = f"TRY_STRPTIME(date_part_of({text}), {self.text(style.pattern)})"
-            return f"COALESCE(EPOCH_US({whole}), time_on({day}, {text}))"
+            # A workbook's real dates, beside those typed as text, arrive in ISO form.
+            iso = (
+                "NULL" if style.pattern[:2] in ("%Y", "%y") else self.parse_time(text, DateStyle())
+            )
+            return f"COALESCE(EPOCH_US({whole}), time_on({day}, {text}), {iso})"
         formats = ", ".join(map(self.text, _NUMERIC_DATES[style.day_first] + _OTHER_DATES))
         # A cast to TIMESTAMP drops offsets, so only the shapes that have none may take it.
         return (
             f"COALESCE(CASE WHEN {text} LIKE '____-__-__' OR {text} LIKE '____-__-_____:__:__' "
             f"THEN EPOCH_US(TRY_CAST({text} AS TIMESTAMP)) "
             f"WHEN {text} LIKE '____-__-_____:%' "
+            f"AND ({text} LIKE '%Z' OR {text} LIKE '% UTC' OR RIGHT({text}, 1) <= '9') "
             f"THEN EPOCH_US(TRY_CAST({text} AS TIMESTAMPTZ)) END, "
             f"time_on(TRY_STRPTIME(date_words({text}), [{formats}]), {text}))"
         )
@@ -80,8 +85,8 @@ class DuckDialect(Dialect):
         either = f"WHEN {self.matches('bare_number(x)', EITHER_MARK)} THEN 'inf'::DOUBLE"
         numbers = {
             f"{_MACROS[mark]}(x)": f"CASE WHEN x IS NULL OR {self.is_empty_word('x')} THEN NULL "
-            f"{readings[mark] if mark else ' '.join([either, *readings.values()])} "
-            "ELSE 'inf'::DOUBLE END"
+            f"{readings.get(str(mark)) or ' '.join([either, *readings.values()])} "
+            "WHEN bare_number(x) = '-' THEN 0 ELSE 'inf'::DOUBLE END"  # Accounts write 0 as $-.
             for mark in _MACROS
         }
         parts = f"REGEXP_EXTRACT(x, {self.text(CLOCK)}, ['hour', 'rest', 'half', 'zone'])"
@@ -93,6 +98,10 @@ class DuckDialect(Dialect):
         words = self.replace_all(words, "[-/., ]+", " ")
         # The cast wants an offset right after the time, and a zone's name after a space.
         zone = self.replace_all("' ' || clock.zone", "^ (?:UTC|GMT)?([-+])|^ (Z?)$", r"\1\2")
+        # The cast knows abbreviations too, but takes BST for Bangladesh.
+        offsets = " ".join(f"WHEN '{name}' THEN '{offset}'" for name, offset in ZONES.items())
+        unknown = self.matches("clock.zone", "^[A-Za-z]{2,5}$")
+        zone = f"CASE UPPER(clock.zone) {offsets} ELSE CASE WHEN NOT {unknown} THEN {zone} END END"
         bodies = {
             "bare_number(x)": bare,
             **numbers,
@@ -112,6 +121,7 @@ _MACROS: dict[DecimalMark, str] = {
     ".": "number_with_point",
     ",": "number_with_comma",
     None: "number_with_either",
+    "unseen": "number_with_either",
 }
 
 
@@ -129,6 +139,6 @@ def _stored_type(name: str) -> StoredType:
     return next((stored for stored, it in patterns.items() if re.fullmatch(it, name)), "other")
 
 
-def stored_column(name: str, type_name: str) -> Column:
-    sql, stored = DuckDialect().quote(name), _stored_type(type_name)
+def stored_column(name: str, type_name: str, sql: str | None = None) -> Column:
+    sql, stored = sql or DuckDialect().quote(name), _stored_type(type_name)
     return Column(name, f"CAST({sql} AS VARCHAR)" if stored == "text" else sql, stored)

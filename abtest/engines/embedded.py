@@ -2,11 +2,13 @@
 
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
 
 import duckdb
 import numpy as np
@@ -19,10 +21,14 @@ from abtest.engines.queries import source_sql
 from abtest.errors import KeyPath, refusal
 from abtest.spec.loader import LoadedSpec
 from abtest.spec.models import source_key
+from abtest.sql.dialect import DecimalMark
 from abtest.sql.relation import Relation
 from abtest.text import fold, shown
 
+T = TypeVar("T")
+
 _DIALECT = DuckDialect()
+_POINTS: tuple[DecimalMark, ...] = (".", "unseen")
 _ODD_FILE = (duckdb.InvalidInputException, duckdb.NotImplementedException)
 
 
@@ -36,62 +42,61 @@ class Embedded(Engine):
 
     def add_files(self, name: str, source: FileSource) -> None:
         view = f"abtest_source_{list(self._files | {name: source}).index(name)}"
-        query, relation = source.view(view, lambda query: self._run(query, source.key).fetchall())
+        query, relation = source.view(view, lambda query: self._run(query, source.key))
         self._run(f"CREATE OR REPLACE TEMP VIEW {view} AS {query}", source.key)
         self._files[name] = source
-        self.relations.setdefault(name, relation)
+        self.relations[name] = relation
 
     def add_table(self, name: str, sql: str, label: str, key: KeyPath, is_ordered: bool) -> None:
-        described = self._run(f"DESCRIBE SELECT * FROM {sql} AS source", key).fetchall()
+        described = self._run(f"DESCRIBE SELECT * FROM {sql} AS source", key)
         columns = [stored_column(column, type_name) for column, type_name, *_ in described]
         self.relations[name] = Relation(f"{sql} AS source", label, columns, is_ordered=is_ordered)
 
     def fetch(self, query: str) -> list[Row]:
-        with self._refusing(("data",)):
-            return self._run(query).fetchall()
+        return self._run(query)
 
     def keep(self, name: str, query: str) -> str:
-        self._run_parsing(f"CREATE OR REPLACE TEMP TABLE {name} AS ", query)
+        self._reading(lambda: self._parsing(f"CREATE OR REPLACE TEMP TABLE {name} AS ", query))
         return name
 
     def has_repeats(self, query: str) -> bool:
-        with self._refusing(("data",)):
-            return repeats.has_repeats(self._run, query)
+        return self._reading(lambda: repeats.has_repeats(self.connection.execute, query))
 
     def fetch_if_unique(self, query: str) -> list[Row] | None:
         prints = ", LIST(HASH(unit)) FILTER (WHERE unit IS NOT NULL)\nFROM "
-        with self._refusing(("data",)):
-            found = self._run_parsing("", query.replace("\nFROM ", prints, 1)).fetchnumpy()
+        found = self._reading(lambda: self._parsing("", query.replace("\nFROM ", prints, 1)))
         *columns, lists = (it.tolist() for it in found.values())
         if repeats.repeated(np.concatenate([it for it in lists if it is not None])):
             return None
         return list(zip(*columns, strict=True))
 
-    def _run_parsing(self, start: str, query: str) -> duckdb.DuckDBPyConnection:
+    def _parsing(self, start: str, query: str) -> dict[str, Any]:
         """First lets the file's reader parse the numbers: a fifth quicker, if all are plain."""
         plain, numbers = query, set()
         for name, source in self._files.items():
             relation = self.relations[name]
             if not (relation.is_parsed and re.search(rf"FROM {relation.sql}\b", query)):
                 continue
-            for column in relation.columns:
-                parsed = self.dialect.parse_number(column.sql, ".")
+            for column, mark in product(relation.columns, _POINTS):
+                parsed = self.dialect.parse_number(column.sql, mark)
                 if parsed in plain and column.sql not in plain.replace(parsed, ""):
                     plain = plain.replace(parsed, column.sql)
                     numbers.add(fold(column.name))
             if numbers:
                 typed, _ = source.view(relation.sql, self.fetch, frozenset(numbers))
-                with self._refusing(source.key), suppress(duckdb.ConversionException, *_ODD_FILE):
-                    return self.connection.execute(
-                        f"{start}WITH {relation.sql} AS ({typed}) {plain}"
-                    )
+                statement = f"{start}WITH {relation.sql} AS ({typed}) {plain}"
+                with suppress(duckdb.ConversionException, *_ODD_FILE):
+                    return self.connection.execute(statement).fetchnumpy()
             break
-        return self._run(start + query)
+        return self.connection.execute(start + query).fetchnumpy()
 
-    def _run(self, statement: str, key: KeyPath = ("data",)) -> duckdb.DuckDBPyConnection:
+    def _run(self, statement: str, key: KeyPath = ("data",)) -> list[Row]:
+        return self._reading(lambda: self.connection.execute(statement).fetchall(), key)
+
+    def _reading(self, step: Callable[[], T], key: KeyPath = ("data",)) -> T:
         with self._refusing(key):
             try:
-                return self.connection.execute(statement)
+                return step()
             except _ODD_FILE:
                 # A file read in place is odd between its ends. Tidying reads it, or says why not.
                 tidied = [name for name, source in self._files.items() if source.tidy_all()]
@@ -99,7 +104,7 @@ class Embedded(Engine):
                     raise
             for name in tidied:
                 self.add_files(name, self._files[name])
-            return self.connection.execute(statement)
+            return step()
 
     @contextmanager
     def _refusing(self, key: KeyPath) -> Iterator[None]:
@@ -164,7 +169,9 @@ def _register(connection: duckdb.DuckDBPyConnection, frame: object) -> None:
         connection.register("abtest_frame", frame)
     except (duckdb.Error, ImportError) as error:
         reason = str(error).split("\n")[0]
-        message = f"must be a pandas, Polars or Arrow table, not a {type(frame).__name__}: {reason}"
+        message = f"must be a pandas, Polars or Arrow table, not a {type(frame).__name__}."
+        if hasattr(frame, "columns"):
+            message = f"has a column of a type that cannot be read. Convert or drop it: {reason}"
         raise refusal(message, "data") from None
 
 
@@ -198,6 +205,8 @@ def _locked(
         "SET GLOBAL TimeZone = 'UTC'",
         "SET GLOBAL Calendar = 'gregorian'",
         "SET enable_progress_bar = false",
+        # From a sample of a column of Python objects, it would round the decimals that come later.
+        f"SET pandas_analyze_sample = {2**62}",
         f"SET allowed_directories = [{text(str(scratch))}]",
         f"SET allowed_paths = [{', '.join(map(text, sorted(allowed)))}]",
         "SET enable_external_access = false",

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import date
+from itertools import accumulate
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def assemble(
     segments = {
         name: _largest_first(breakdowns[f"segment {name}"], plan.units) for name in spec.segments
     }
-    days = _cumulative(breakdowns.get("day", {}), plan.units, spec.data.cumulative)
+    days = _cumulative(breakdowns.get("day", {}))
     assignment = Assignment(units, population.mixed)
     for name, cells in segments.items():
         if cells:
@@ -40,9 +41,9 @@ def assemble(
         assignment.by_day = np.maximum(np.diff(running, axis=0, prepend=0), 0).T
         calendar.daily_units = dict(zip(days, assignment.by_day.sum(axis=0).tolist(), strict=True))
     steps = [
-        LeftOut(f"{name}: rows of totals", "rows", {NO_VARIANT: rows.reader.relation.totals_rows})
-        for name, rows in plan.vectors.layout.sources.items()
-        if rows.reader.relation.totals_rows
+        LeftOut(f"{name}: rows of totals", "rows", {NO_VARIANT: relation.totals_rows})
+        for name, relation in plan.vectors.session.engine.relations.items()
+        if relation.totals_rows
     ]
     steps += left_out + population.left_out
     metrics = {}
@@ -86,13 +87,6 @@ def _largest_first(cells: Breakdown, units: int) -> Breakdown:
     return {value: cells[value] for value in sorted(cells, key=rank)}
 
 
-def _cumulative(cells: Breakdown, units: int, are_totals: bool) -> dict[date, Array]:
-    running: dict[date, Array] = {}
-    previous: Array | float = 0.0
-    for day in sorted(cells):
-        if are_totals:  # A variant with no row on a day keeps its last total.
-            previous = np.where(cells[day][:, [units]] > 0, cells[day], previous)
-        else:
-            previous = previous + cells[day]
-        running[day_of_number(day)] = previous
-    return running
+def _cumulative(cells: Breakdown) -> dict[date, Array]:
+    days = sorted(cells)
+    return dict(zip(map(day_of_number, days), accumulate(cells[day] for day in days), strict=True))

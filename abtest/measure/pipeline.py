@@ -6,9 +6,9 @@ import numpy as np
 
 from abtest.engines.base import Engine
 from abtest.errors import refusal
-from abtest.measure import orders
+from abtest.measure import aggregated, orders
 from abtest.measure.assembly import assemble
-from abtest.measure.cells import Breakdown, CellPlan, batches, fetch_cells
+from abtest.measure.cells import Breakdown, CellPlan, Cells, batches, fetch_cells
 from abtest.measure.diagnosis import refuse_faults
 from abtest.measure.enrolment import Enrolment, enrol
 from abtest.measure.labels import Labels, named_variants
@@ -61,6 +61,7 @@ def _measure(
     if plan.recentre(total):
         plan = CellPlan(vectors)
         total, breakdowns = _cells(session, plan, population, len(labels.variants))
+    aggregated.refuse_misleading_rows(session, spec, vectors)
     found = assemble(spec, plan, labels, population, total, breakdowns, enrolment.left_out)
     _count_assignment(session, vectors, labels, found.assignment)
     for name, metric in spec.metrics.items():
@@ -76,22 +77,28 @@ def _cells(
     vectors, layout = plan.vectors, plan.vectors.layout
     keys = {f"segment {name}": levels.sql for name, levels in vectors.segments.items()}
     sizes = {f"segment {name}": len(levels.values) for name, levels in vectors.segments.items()}
-    if layout.data.time:
+    is_cumulative = vectors.spec.data.cumulative
+    if layout.data.time and not is_cumulative:
         keys, sizes = {"day": "day"} | keys, {"day": _USUAL_DAYS} | sizes
-    snapshots = vectors.current and sizes.pop("day")
-    scans = [(batch, vectors.current) for batch in batches(sizes, variants, bool(layout.cluster))]
-    total: Array | None = None
-    breakdowns: dict[str, Breakdown] = {}
-    for batch, where in [*scans, (["day"], None)] if snapshots else scans:
-        grouping = ["variant", *(keys[name] for name in batch)]
-        queries = plan.query.queries(population.relation, grouping, where)
-        cells = fetch_cells(lambda query: session.fetch(query, shown=True), queries, len(batch) + 1)
+
+    def scan(grouping: list[str], where: str | None) -> Cells:
+        queries = plan.query.queries(population.relation, ["variant", *grouping], where)
+        cells = fetch_cells(lambda it: session.fetch(it, shown=True), queries, len(grouping) + 1)
         refuse_faults(session, population.queries.faults, cells.faults)
         if any(key[0] < 0 for key in cells.keys):  # A label that the earlier scan did not find.
             raise refusal("changed while it was being read. Run again.", "data")
+        return cells
+
+    total: Array | None = None
+    breakdowns: dict[str, Breakdown] = {}
+    for batch in batches(sizes, variants, bool(layout.cluster)):
+        cells = scan([keys[name] for name in batch], vectors.current)
         breakdowns |= {key: cells.by(index, variants) for index, key in enumerate(batch)}
         if total is None:
             total = cells.by(None, variants).get(None, np.zeros((variants, plan.query.width)))
+    if is_cumulative:
+        snapshots = scan(["day", *population.units.segments.values()], None)
+        breakdowns["day"] = aggregated.daily_gains(snapshots, variants)
     assert total is not None
     return total, breakdowns
 

@@ -20,6 +20,8 @@ _TIME = re.compile(
     r"[a-z]*\b.*\d\d|.*\d[- ](jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)",
     re.I,
 )
+_DATE_AND_HOUR = re.compile(r"20[1-3]\d(0\d|1[0-2])[0-3]\d[0-2]\d")
+"""As Google Analytics writes it. It would also pass for a Unix time."""
 _POINT, _COMMA, _EITHER = map(re.compile, (number_pattern("."), number_pattern(","), EITHER_MARK))
 _DECORATION = re.compile(rf"{CURRENCY}|[-+()−]")
 
@@ -36,13 +38,21 @@ class SampledSpelling:
     def kind(self, column: Column) -> Kind:
         """By majority, so that one stray word is refused and does not make numbers a category."""
         if column not in self._kinds:
-            by_cell = {cell: _kind_of(cell) for cell in set(self._filled(column))}
-            kinds = Counter(map(by_cell.__getitem__, self._filled(column)))
+            cells, text = self._filled(column), self.session.dialect.text
+            if len(set(cells)) == 1 and len(self._sample.get(column, ())) == _SAMPLE_ROWS:
+                filled = f"NOT {self.session.dialect.is_empty_word(column.sql)}"
+                cells = cells + self._some(column, f"{column.sql} <> {text(cells[0])} AND {filled}")
+            by_cell = {cell: _kind_of(cell) for cell in set(cells)}
+            kinds = Counter(map(by_cell.__getitem__, cells))
             numbers = {cell for cell, kind in by_cell.items() if kind == "number"}
             if kinds["flag"] and numbers <= {"0", "1"}:
                 kinds["flag"] += kinds.pop("number", 0)
             kind, count = kinds.most_common(1)[0] if kinds else ("number", 1)
-            self._kinds[column] = kind if 2 * count > kinds.total() else "text"
+            words = {cell.lower() for cell in by_cell}
+            has_both = words.intersection(TRUE_WORDS) and words.intersection(FALSE_WORDS)
+            # F beside M, and NO beside SE, are not answers.
+            is_code = kind == "flag" and count < kinds.total() and not has_both
+            self._kinds[column] = kind if 2 * count > kinds.total() and not is_code else "text"
         return self._kinds[column]
 
     def decimal_mark(self, column: Column, whole: bool) -> DecimalMark:
@@ -60,29 +70,36 @@ class SampledSpelling:
         return self._styles[column]
 
     def _mark(self, column: Column, whole: bool) -> DecimalMark:
-        cells, delimiter = self._filled(column), self.relation.delimiter
+        cells, delimiters = self._filled(column), self.relation.delimiters
+        if {",", ";"} <= delimiters:  # The files come from different locales.
+            return None
         if mark := _shown_mark(cells):
             return mark
         unclear = [cell for cell in map(_bare, cells) if _EITHER.match(cell)]
-        commas = any("," in cell for cell in unclear)
-        if not (commas or delimiter == ";"):
-            return "."
+        commas, others = any("," in cell for cell in unclear), self._every_cell if unclear else []
+        is_european = _shown_mark([it for it in others if "," in it]) == "," or any(
+            cell.endswith("€") for cell in cells
+        )
+        if not (commas or ";" in delimiters):
+            # A late 1,234 among whole numbers is a thousand only where commas also part the cells.
+            return None if unclear and is_european else "." if "," in delimiters else "unseen"
         if unclear:
             dialect = self.session.dialect
             telling = f"{dialect.matches(column.sql, '[.,]')} AND NOT " + dialect.matches(
                 column.sql, "^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"
             )
-            others = [cell for other in self._sample for cell in self._sampled(other)]
             if mark := _shown_mark(self._some(column, telling)) or _shown_mark(others):
                 return mark
         # Had the comma been a decimal mark, the other numbers would have had one too.
         groups = whole or len(unclear) < len(cells) or any(cell[0] in "$£" for cell in cells)
-        return "." if commas and delimiter == "," and groups else None
+        return "." if commas and "," in delimiters and groups else None
 
     def _date_style(self, column: Column) -> DateStyle | None:
         if self.source.date_format:
             return DateStyle(pattern=self.source.date_format)
         cells = self._filled(column)
+        if cells and all(_DATE_AND_HOUR.fullmatch(cell) for cell in cells):
+            return DateStyle(pattern="%Y%m%d%H")
         if cells and all(re.fullmatch(PLAIN_NUMBER, cell) for cell in cells[:20]):
             return None
         example = next((cell for cell in cells if re.match(NUMERIC_DATE, cell)), None)
@@ -110,7 +127,11 @@ class SampledSpelling:
         )
 
     def _refuse_mixed_currencies(self, column: Column) -> None:
-        signs = sorted(set(re.findall(CURRENCY, " ".join(self._filled(column)))))
+        cells, dialect = self._filled(column), self.session.dialect
+        if first := re.search(CURRENCY, " ".join(cells)):
+            rest = f"REPLACE({column.sql}, {dialect.text(first[0])}, '')"
+            cells = cells + self._some(column, dialect.matches(rest, CURRENCY), 1)
+        signs = sorted(set(re.findall(CURRENCY, " ".join(cells))))
         if len(signs) > 1:
             where = f"column {shown(column.name)} of {self.relation.label}"
             message = f"{where} mixes currencies ({', '.join(signs)}). Convert them to one."
@@ -129,6 +150,10 @@ class SampledSpelling:
     def _sampled(self, column: Column) -> list[str]:
         cells = (cell.strip() for cell in self._sample.get(column, ()) if cell)
         return [cell for cell in cells if cell.lower() not in _EMPTY]
+
+    @property
+    def _every_cell(self) -> list[str]:
+        return [cell for column in self._sample for cell in self._sampled(column)]
 
     @cached_property
     def _sample(self) -> dict[Column, tuple[str | None, ...]]:

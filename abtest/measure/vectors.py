@@ -1,7 +1,7 @@
 """What to add up for each metric, once the data has given its levels, caps and centres."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -18,12 +18,13 @@ from abtest.sql.cells import Entry, Vector
 from abtest.sql.relation import all_of, nested, select, when
 from abtest.sql.units import UnitMetric
 from abtest.stats.summaries import Array, OrderStatistics
-from abtest.text import fold, shown
+from abtest.text import by_spelling, fold, shown
 
 SEGMENT_VALUES, SEGMENT_UNITS = 20, 10
 MOST_LEVELS = 50
 MOST_CATEGORIES = 100
 _SAMPLE_UNITS = 1000
+_MOST_SPELLINGS = 1000
 
 Side = Literal["value", "numerator", "denominator"]
 
@@ -112,25 +113,30 @@ class Vectors:
         centre = f"CASE variant {whens} END" if np.ptp(centres) else self.dialect.number(centres[0])
         return f"({side} - {self.session.constant(f'centre_{index}', centre)})"
 
-    def _counts(self, column: str, weight: str, most: int) -> list[tuple[str | None, float]]:
-        ordering = f"ORDER BY 2 DESC, {self.dialect.by_code_point(column)} NULLS LAST LIMIT {most}"
+    def _spellings(self, column: str, weight: str) -> tuple[dict[str, dict[str, float]], bool]:
+        """The commonest values, each with the ways it is spelt; and whether any cell is empty."""
+        text = self.dialect.by_code_point(column)
+        ordering = f"ORDER BY {column} IS NULL DESC, 2 DESC, {text} LIMIT {_MOST_SPELLINGS}"
         query = select([column, f"SUM({weight})"], self.source, self.current, 1, ordering)
-        return [(value, float(units or 0)) for value, units in self.session.fetch(query)]
+        found = self.session.fetch(query)
+        filled = [(value, float(units or 0)) for value, units in found if value is not None]
+        return by_spelling(filled), len(filled) < len(found)
 
     def _levels(self, column: str, most: int, least: int) -> Levels:
-        counts = self._counts(column, "weight", most + 2)
-        filled = [(value, units) for value, units in counts if value is not None]
-        values = [value for value, units in filled[:most] if units >= least]
-        missing, other = self.dialect.text(MISSING), self.dialect.text(OTHER)
-        if len(values) == len(filled):
-            values += [MISSING] * (len(filled) < len(counts))
-            return Levels(f"COALESCE({column}, {missing})", values, False)
-        kept = (
-            f"WHEN {column} IN ({', '.join(map(self.dialect.text, sorted(values)))}) THEN {column} "
-        )
-        sql = f"CASE WHEN {column} IS NULL THEN {missing} {kept if values else ''}ELSE {other} END"
-        empty = select(["1"], self.source, f"{column} IS NULL", tail="LIMIT 1")
-        return Levels(sql, [*values, OTHER] + [MISSING] * len(self.session.fetch(empty)), True)
+        groups, has_empty = self._spellings(column, "weight")
+        values = [it for it in list(groups)[:most] if sum(groups[it].values()) >= least]
+        is_folded, text = len(values) < len(groups), self.dialect.text
+        branches = [(MISSING, f"{column} IS NULL")]
+        for value in sorted(values):
+            if is_folded or len(groups[value]) > 1:
+                branches.append((value, self._is_any(column, sorted(groups[value]))))
+        whens = " ".join(f"WHEN {test} THEN {text(value)}" for value, test in branches)
+        sql = f"CASE {whens} ELSE {text(OTHER) if is_folded else column} END"
+        sql = sql if is_folded or len(branches) > 1 else f"COALESCE({column}, {text(MISSING)})"
+        return Levels(sql, values + [OTHER] * is_folded + [MISSING] * has_empty, is_folded)
+
+    def _is_any(self, column: str, values: Iterable[str]) -> str:
+        return f"{column} IN ({', '.join(map(self.dialect.text, values))})"
 
     def _covariate_means(self) -> tuple[dict[str, float], bool]:
         columns = [it for name, it in self.units.covariates.items() if name not in self.categorical]
@@ -226,17 +232,16 @@ class Vectors:
         ] or [(name, Entry("0", is_binary=True))]
 
     def _level(self, column: str, values: Sequence[str]) -> Entry:
-        listed = ", ".join(map(self.dialect.text, values))
-        return Entry(f"CASE WHEN {column} IN ({listed}) THEN 1 ELSE 0 END", True, column)
+        return Entry(f"CASE WHEN {self._is_any(column, values)} THEN 1 ELSE 0 END", True, column)
 
     def _categories(self, name: str) -> dict[str, Entry]:
         columns, target = self.units.metrics[name], self.spec.metrics[name].target
-        counts = self._counts(columns.sides[0], columns.weight or "weight", MOST_CATEGORIES + 2)
-        found = sorted(value for value, _ in counts if value is not None)
-        if len(found) > MOST_CATEGORIES:
+        groups, _ = self._spellings(columns.sides[0], columns.weight or "weight")
+        found = sorted(value for group in groups.values() for value in group)
+        if len(groups) > MOST_CATEGORIES or len(found) >= _MOST_SPELLINGS - 1:
             message = f"has over {MOST_CATEGORIES} categories, the limit. Group them with `case`."
             raise refusal(message, "metrics", name)
-        spellings = {value: [value] for value in found or [MISSING]}
+        spellings = {it: sorted(groups[it]) for it in sorted(groups)} or {MISSING: [MISSING]}
         if isinstance(target, dict):
             spellings = {it: [it, *(v for v in found if fold(v) == fold(it))] for it in target}
             for value in found:

@@ -63,6 +63,14 @@ def diff(old: str, new: Path) -> str:
         for name, it in after.results.items()
         if name in before.results
     ]
+    # A new name on the same data is the same experiment, and must not hide a change of its rules.
+    gone = [it for name, it in before.results.items() if name not in after.results]
+    both += [
+        (name, was, now)
+        for name, now in after.results.items()
+        for was in gone
+        if name not in before.results and was.spec.get("data") == now.spec.get("data")
+    ]
     started = {name for name, was, _ in both if any(was.units.values())}
     changes = [(name, line) for name, was, now in both for line in _rule_changes(name, was, now)]
     moved = sorted((row for entry in both for row in _moved(*entry)), key=lambda row: row[0])

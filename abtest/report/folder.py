@@ -72,6 +72,15 @@ class Folder:
             self._replace(self._files(stale) | {f"{name}{REFUSED}": f"{text}\n"})
             self._known[name] = stale
 
+    def forget_refusal(self, name: str) -> None:
+        self._replace({f"{name}{REFUSED}": None})
+
+    def names(self) -> list[str]:
+        """Of every report and refusal."""
+        files = [*self.path.glob("*.json"), *self.path.glob(f"*{REFUSED}")]
+        ours = (it.name for it in files if _is_ours(it.name, self._content(it) or b""))
+        return sorted({name.removesuffix(REFUSED).removesuffix(".json") for name in ours})
+
     def _index_files(self) -> dict[str, str | None]:
         refusals = {
             file.name.removesuffix(REFUSED): file.read_text("utf-8", "replace").strip()

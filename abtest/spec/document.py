@@ -92,7 +92,9 @@ def _read_file(path: Path) -> Document:
             content = file.read(MOST_BYTES + 1)
         if len(content) > MOST_BYTES:
             raise refuse("is over 1 MB, the limit for a spec. Move inline rows to a data file.")
-        root = yaml.compose(content.decode(encoding_of(content)), yaml.BaseLoader)
+        # Text copied from a web page or a chat has no-break spaces, which YAML takes for letters.
+        text = content.decode(encoding_of(content)).replace("\N{NO-BREAK SPACE}", " ")
+        root = yaml.compose(text, yaml.BaseLoader)
     except OSError as error:
         raise refuse(f"cannot be read: {error.strerror}.") from None
     except (UnicodeError, yaml.reader.ReaderError):

@@ -1,5 +1,6 @@
 """From a file or mapping to a checked spec, with every problem pointing at its line."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,10 +12,12 @@ from pydantic_core import ErrorDetails
 
 from abtest.errors import AbtestError, KeyPath, Problem, suggest
 from abtest.spec import rules
-from abtest.spec.document import Document, read_document
+from abtest.spec.document import MOST_BYTES, Document, read_document
 from abtest.spec.models import Model, Spec
 from abtest.spec.rules import Excused
 from abtest.text import shown
+
+_NAME_LINE = re.compile(r"""^name: *["']?([^"'#\n]+)""", re.M)
 
 
 @dataclass(frozen=True)
@@ -62,9 +65,14 @@ def report_name(path: Path) -> str:
     from abtest.spec.values import ReportName
 
     try:
-        typed = read_document(path).tree.get("name", path.stem)
+        try:
+            typed = read_document(path).tree.get("name", path.stem)
+        except AbtestError:  # The line with the name is seldom the broken one.
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                line = _NAME_LINE.search(file.read(MOST_BYTES))
+            typed = line[1] if line else path.stem
         return TypeAdapter(ReportName).validate_python(typed)
-    except (AbtestError, ValidationError):
+    except (OSError, ValidationError):
         return path.stem
 
 

@@ -181,6 +181,10 @@ class Metric(Model):
         return self.type == "category" or self.target is not None
 
     @property
+    def is_tested_only_for_harm(self) -> bool:
+        return self.alternative == ("less" if self.better == "higher" else "greater")
+
+    @property
     def uses_order(self) -> bool:
         """Whether the test needs the values themselves, and not only their sums."""
         return self.type == "quantile" or self.test in ("welch_ranks", "mann_whitney", "bootstrap")

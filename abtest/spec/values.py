@@ -193,8 +193,8 @@ def _date_format(raw: object) -> str:
     if "%" not in text:
         for letters, code in {"yyyy": "Y", "yy": "y", "dd?": "d", "mm?": "m"}.items():
             text = re.sub(f"(?<!%){letters}", f"%{code}", text, count=1, flags=re.I)
-    if not (re.search("%[yY]", text) and re.search("%-?[dj]", text)):
-        raise ValueError('needs a year, a month and a day, like "%d/%m/%Y".')
+    if not (all(re.search(f"%-?[{codes}]", text) for codes in ("yY", "mbBj", "dj"))):
+        raise ValueError('needs a year, a month (%m) and a day, like "%d/%m/%Y".')
     return text
 
 

@@ -13,13 +13,14 @@ EMPTY_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-
 
 @dataclass(frozen=True)
 class DateStyle:
-    day_first: bool = True
+    day_first: bool | None = None
+    """None reads no date that starts with a day or a month as a number."""
     pattern: str | None = None
     """The spec's `date_format`."""
 
 
-DecimalMark = Literal[".", ","] | None
-"""None reads the numbers that show their own mark, and no others."""
+DecimalMark = Literal[".", ",", "unseen"] | None
+"""None reads only numbers that show their own mark. `unseen` also reads 1.234, with a point."""
 
 
 class Dialect(ABC):

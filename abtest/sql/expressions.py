@@ -42,9 +42,10 @@ def compile_expression(
     if len(statements) != 1 or not statements[0] or isinstance(statements[0], exp.Alias):
         raise reader.no_column(text, key, ", and that is not one SQL expression either")
     try:
-        compiler = _Compiler(reader, text, key, zero, into, statements[0])
-        into.kind = kind or compiler.kind(statements[0]) or "number"
-        into.sql = compiler.to(statements[0], into.kind)
+        root = statements[0].transform(_date_as_cast)
+        compiler = _Compiler(reader, text, key, zero, into, root)
+        into.kind = kind or compiler.kind(root) or "number"
+        into.sql = compiler.to(root, into.kind)
     except RecursionError:
         raise refusal("is nested too deeply. Write it more simply.", *key) from None
     into.is_computed = True
@@ -122,8 +123,11 @@ class _Compiler:
             return "number"
         kind = kinds.pop() if len(kinds) == 1 else "text" if loose or quoted else None
         # '007' in quotes is an id, and not the number 7.
-        if kind == "number" and quoted and not isinstance(nodes[0].parent, _ORDERINGS):
+        is_ordering = isinstance(nodes[0].parent, _ORDERINGS)
+        if kind == "number" and quoted and not is_ordering:
             return "text"
+        if is_ordering and kind in ("number", "time"):  # As text, 20 would come before 3.
+            return kind
         return kind if all(self.literal(text, kind) for text in quoted) else "text"
 
     def cast_kind(self, node: Node) -> Kind:
@@ -220,6 +224,10 @@ class _Compiler:
         return f"(CASE WHEN {present} THEN {node.key.upper()}({', '.join(operands)}) END)"
 
     def compared(self, operator: str, left: Node, right: Node) -> str:
+        if type(left) in COMPARISONS and not isinstance(right, exp.Boolean):
+            raise self.refuse(
+                "compares a comparison. Join two with `and` or `or`, or use `between`."
+            )
         kind = self.shared_kind([left, right]) or "number"
         first = self.to(left, kind)
         if kind == "text" and operator[0] in "<>" and operator != "<>":
@@ -264,7 +272,11 @@ class _Compiler:
 
     def test(self, node: Node) -> str:
         if isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
-            return f"({self.to(node.this, self.kind(node.this) or 'text')} IS NULL)"
+            kind = self.kind(node.this) or "text"
+            is_spelt = isinstance(node.this, exp.Column) and self.column(node.this).type == "text"
+            if is_spelt and kind != "text":  # What else the column holds does not matter here.
+                return f"COALESCE({self.dialect.is_empty_word(self.to(node.this, 'text'))}, TRUE)"
+            return f"({self.to(node.this, kind)} IS NULL)"
         if isinstance(node, exp.Is) and isinstance(node.expression, exp.Boolean):
             return f"COALESCE({self.compared('=', node.this, node.expression)}, FALSE)"
         if isinstance(node, exp.Between) and not node.args.get("symmetric"):
@@ -284,6 +296,11 @@ class _Compiler:
             subject, pattern = (self.dialect.recased("LOWER", it) for it in (subject, pattern))
         # A named escape, as a backslash is one by default on some engines only.
         return f"({subject} LIKE {pattern} ESCAPE '!')"
+
+
+def _date_as_cast(node: Node) -> Node:
+    is_date = isinstance(node, exp.Date) and node.this and not node.args.get("zone")
+    return exp.Cast(this=node.this, to=exp.DataType.build("date")) if is_date else node
 
 
 def _branches(node: Node) -> list[Node]:

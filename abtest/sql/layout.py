@@ -47,6 +47,11 @@ class Attribute:
     source: str
     value: Value
     order: str
+    is_covariate: bool
+
+    @property
+    def key(self) -> tuple[str, str, bool]:
+        return self.source, self.value.sql, self.is_covariate
 
 
 @dataclass(frozen=True)
@@ -212,7 +217,7 @@ def _attribute(layout: Layout, text: str, kind: Kind | None, key: KeyPath) -> At
     if value.kind == "flag":
         value.sql, value.kind = rows.reader.dialect.to_text(value.sql), "text"
     value.rules += _finite(rows.reader, value, text, key)
-    return Attribute(rows.name, value, rows.order if layout.data.unit else "0")
+    return Attribute(rows.name, value, rows.order if layout.data.unit else "0", kind is None)
 
 
 def _finite(reader: Reader, value: Value, text: str, key: KeyPath) -> list[Rule]:

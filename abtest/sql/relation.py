@@ -36,7 +36,7 @@ class Relation:
     line_noun: str = "line"
     variant: str | None = None
     """SQL for the variant, where files or sheets name it."""
-    delimiter: str | None = None
+    delimiters: frozenset[str | None] = frozenset()
     guessed_encoding: str | None = None
     totals_rows: int = 0
     """Rows of totals that the files held, and that were left out."""

@@ -13,6 +13,13 @@ CLOCK = (
 )
 """What follows a date: the hour, the rest of the time, a or p, and the zone."""
 
+ZONES = {
+    **dict.fromkeys(("UTC", "GMT", "WET"), "+00"),
+    **{"WEST": "+01", "CET": "+01", "CEST": "+02", "EET": "+02", "EEST": "+03", "JST": "+09"},
+    **{"EDT": "-04", "EST": "-05", "MDT": "-06", "MST": "-07", "PDT": "-07", "PST": "-08"},
+}
+"""The common abbreviations that have one meaning. BST, CST and IST have several."""
+
 NUMERIC_DATE = r"^[^0-9]*[0-9]{1,2}[-/. ]+[0-9]{1,2}[-/. ]+[0-9]{2}"
 
 

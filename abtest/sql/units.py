@@ -79,7 +79,7 @@ class UnitQueries:
         self.faults = Faults()
         self._sides: dict[tuple[str, timedelta | None], list[str]] = {}
         self._weights: dict[str, str] = {}
-        self._attributes: dict[tuple[str, str], str] = {}
+        self._attributes: dict[tuple[str, str, bool], str] = {}
 
     def is_joined(self, metric: MetricRows) -> bool:
         """Whether the metric's rows must meet their unit's exposure to be counted."""
@@ -106,7 +106,7 @@ class UnitQueries:
             if attribute.source == "data":
                 value = attribute.value
                 sql = self._first(value.sql, value.kind, attribute.order) if grouped else value.sql
-                self._attributes["data", attribute.value.sql] = own.add(sql, attribute.value.sql)
+                self._attributes[attribute.key] = own.add(sql, attribute.value.sql)
                 rules += attribute.value.rules
         where = self.scope.visible(data) if keep_all else self.scope.enrolled(data)
         if keep_all:
@@ -141,9 +141,11 @@ class UnitQueries:
         if not self.spec.data.cumulative:
             return select(["exposures.*", *columns, "TRUE AS is_current"], source)
         day = self.clock.day("exposed_at")
+        own = (it for it in self.layout.segments.values() if it.source == "data")
+        series = ", ".join(["variant", *(self._attributes[it.key] for it in own)])
         columns += [
-            "exposed_at = MAX(exposed_at) OVER (PARTITION BY variant) AS is_current",
-            f"exposed_at = MAX(exposed_at) OVER (PARTITION BY variant, {day}) AS ends_day",
+            f"exposed_at = MAX(exposed_at) OVER (PARTITION BY {series}) AS is_current",
+            f"exposed_at = MAX(exposed_at) OVER (PARTITION BY {series}, {day}) AS ends_day",
         ]
         return select(
             ["*"], nested(select(["exposures.*", *columns], source), "totals"), "ends_day"
@@ -165,10 +167,10 @@ class UnitQueries:
                     self._sides[metric_name, before] = sides
         for attribute in self._all_attributes:
             if attribute.source == name != "data":
-                periods.append(period := self._known_at_exposure(rows))
+                periods.append(period := self._known_at_exposure(rows, attribute.is_covariate))
                 order = f"-{attribute.order}" if period else attribute.order
                 sql = self._first(attribute.value.sql, attribute.value.kind, order, period)
-                self._attributes[name, attribute.value.sql] = own.add(sql, attribute.value.sql)
+                self._attributes[attribute.key] = own.add(sql, attribute.value.sql)
                 rules += [rule.where(rows.kept) for rule in attribute.value.rules]
         fates = {
             FILTERED: rows.kept and f"NOT {rows.kept}",
@@ -223,7 +225,7 @@ class UnitQueries:
                 is_added_up=grouped and metric.roll_up in ("sum", "mean"),
             )
         segments, covariates = (
-            {text: own.add(self._attributes[it.source, it.value.sql], text) for text, it in named}
+            {text: own.add(self._attributes[it.key], text) for text, it in named}
             for named in (self.layout.segments.items(), self.layout.covariates.items())
         )
         source = nested(self._unmixed(randomised), "units")
@@ -248,7 +250,8 @@ class UnitQueries:
     def period(self, metric: MetricRows, before: timedelta | None) -> str | None:
         rows = self.layout.sources[metric.source]
         if not (rows.time and self.layout.data.time):
-            return self.scope.before_close(rows)
+            started = rows.time and self.scope.start and f"{rows.time} >= {self.scope.start}"
+            return all_of(started, self.scope.before_close(rows))
         start, end = (-before, timedelta()) if before else (timedelta(), metric.window)
         until = self.scope.before_close(rows)
         if end is not None:
@@ -261,15 +264,14 @@ class UnitQueries:
             return self.clock.from_local(f"({day} * {clock.DAY})")
         return f"(exposed_at + {clock.microseconds(offset)})" if offset else "exposed_at"
 
-    def _known_at_exposure(self, rows: Rows) -> str | None:
+    def _known_at_exposure(self, rows: Rows, is_covariate: bool) -> str | None:
         """Later rows could carry the treatment's own effect into a segment or covariate."""
         if not (rows.time and self.layout.data.time):
             return None
-        return (
-            f"{rows.time} <= exposed_at"
-            if not self.by_date(self.layout.data)
-            else (f"{rows.time} < {self._edge(rows, timedelta(days=1))}")
-        )
+        if not (self.by_date(rows) or self.by_date(self.layout.data)):
+            return f"{rows.time} <= exposed_at"
+        # The same day may be after the exposure. A new user's segment has no earlier row to use.
+        return f"{rows.time} < {self._edge(rows, timedelta(days=0 if is_covariate else 1))}"
 
     def _rolled_up(
         self, metric: MetricRows, period: str | None, own: Projection, name: str, grouped: bool

@@ -28,5 +28,9 @@ def chi_square_critical(tail: float, df: float) -> float:
     return float(special.chdtri(df, tail))
 
 
+def f_critical(tail: float, df: float, df_denominator: float) -> float:
+    return float(special.fdtri(df, df_denominator, 1 - tail))
+
+
 def f_tail(statistic: float, df: float, df_denominator: float) -> float:
     return float(special.fdtrc(df, df_denominator, statistic))

@@ -38,6 +38,11 @@ class Estimate:
     loading: tuple[float, ...] = ()
     """How each independent error in the adjustment's coefficients moves this estimate."""
 
+    effective: float = math.inf
+    """How many equal observations would pin the variance down as well as these unequal ones."""
+    leverage: float = 0.0
+    """The share of the denominator held by the observations that matter most to the variance."""
+
     def minus(self, other: "Estimate") -> float:
         return (self.value - other.value) + (self.residue - other.residue)
 
@@ -82,7 +87,19 @@ def estimate(sums: Sums) -> Estimate | None:
     if sums.cubes is not None:
         cubes = float(sums.cubes @ weights @ weights @ weights) if squares else 0.0
     variance = squares / (count - 1) / count if count > 1 else math.nan
-    return Estimate(value, variance, count - 1, count, squares, cubes, residue)
+    found = Estimate(value, variance, count - 1, count, squares, cubes, residue)
+    return found if sums.cubes is None else _with_leverage(found, sums, sums.cubes)
+
+
+def _with_leverage(found: Estimate, sums: Sums, cubes: Array) -> Estimate:
+    if not sums.is_ratio and sums.units == sums.observations:
+        return found
+    size = np.array([sums.origin[2], 0, 1] if sums.is_ratio else [1, 0]) / _denominator(sums)
+    second = float(size @ sums.products[: len(size), : len(size)] @ size)
+    third = float(cubes @ size @ size @ size)
+    if not (second > 0 and third > 0):
+        return found
+    return replace(found, effective=second**3 / third**2, leverage=min(third / second, 1.0))
 
 
 def adjust(groups: Mapping[str, Sums], raw: Mapping[str, Estimate]) -> Adjusted | None:

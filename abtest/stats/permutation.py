@@ -99,11 +99,11 @@ def _standardised(control: Estimate, treatment: Estimate, effect: float) -> tupl
 
 def _p_value(control: Estimate, treatment: Estimate, effect: float, side: int) -> float:
     statistic, skew = _standardised(control, treatment, effect)
-    floor = _studentised_tail(control, treatment, effect, side) / _SLACK
+    floor = studentised_tail(control, treatment, effect, side) / _SLACK
     return max(_tail(side * statistic, side * skew), min(floor, 0.25))
 
 
-def _studentised_tail(control: Estimate, treatment: Estimate, effect: float, side: int) -> float:
+def studentised_tail(control: Estimate, treatment: Estimate, effect: float, side: int) -> float:
     """Welch's, with the first-order effect of each variant's own skew taken out (Hall, 1992)."""
     error = math.sqrt(control.variance + treatment.variance)
     if not error**3 > 0:

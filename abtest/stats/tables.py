@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from abtest.stats.distributions import chi_square_tail
+from abtest.stats.distributions import chi_square_critical, chi_square_tail, f_critical, f_tail
 from abtest.stats.evidence import Untestable
 from abtest.stats.summaries import Array, Sums
 
@@ -16,10 +16,19 @@ class ChiSquare:
     df: float
     observed: Array
     expected: Array
+    df_denominator: float | None = None
+    """Where the statistic's scale was itself estimated, from clusters, which makes it an F."""
 
     @property
     def p_value(self) -> float:
+        if self.df_denominator:
+            return f_tail(self.statistic / self.df, self.df, self.df_denominator)
         return chi_square_tail(self.statistic, self.df)
+
+    def critical_value(self, alpha: float) -> float:
+        if self.df_denominator:
+            return self.df * f_critical(alpha, self.df, self.df_denominator)
+        return chi_square_critical(alpha, self.df)
 
 
 def expected_counts(observed: Array) -> Array:
@@ -48,14 +57,17 @@ def is_sparse(expected: Array) -> bool:
     return bool(cells.size and (cells.min() < 1 or np.mean(cells < 5) > 0.2))
 
 
-def pooling(expected: Array) -> Array:
-    """A matrix that keeps the columns with enough expected counts, and adds up the rest."""
+def pooling(expected: Array, until_enough: bool = False) -> Array:
+    """A matrix that keeps the columns with enough expected counts, and adds up the rest.
+
+    `until_enough` lets the rest take in a common column too, which can hide a real difference.
+    """
     smallest = expected[expected.sum(axis=1) > 0].min(axis=0, initial=np.inf)
     order = np.argsort(smallest, kind="stable")
     pooled = 0
     if is_sparse(expected):
         enough = int(np.searchsorted(np.cumsum(smallest[order]), 5)) + 1
-        pooled = min(max(int(np.sum(smallest < 5)), enough), len(order) - 1)
+        pooled = min(max(int(np.sum(smallest < 5)), enough * until_enough), len(order) - 1)
     identity = np.eye(len(order))
     if pooled < 2:
         return identity
@@ -84,7 +96,9 @@ def rao_scott(test: ChiSquare, groups: Sequence[Sums], columns: Array) -> ChiSqu
     if trace < 1e-9:
         return Untestable("the categories' shares do not vary between clusters")
     df = max(len(groups) - 1, 1) * trace**2 / squares
-    return replace(test, statistic=test.statistic * trace / squares, df=df)
+    spare = sum(group.observations - 1 for group in groups)
+    statistic = test.statistic * trace / squares
+    return replace(test, statistic=statistic, df=df, df_denominator=df * spare)
 
 
 def _pearson(observed: Array, expected: Array, df: float, continuity: bool) -> ChiSquare:

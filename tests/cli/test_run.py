@@ -165,3 +165,23 @@ def test_a_newer_or_damaged_report_is_not_overwritten(cli):
         status, printed = cli("run")
         assert status == 1 and message in printed
         assert Path("reports/test.json").read_text() == changed
+
+
+def test_broken_yaml_marks_the_report_of_its_name(cli):
+    cli("run", spec("file", keys="name: other"))
+    assert cli("run", spec("file", keys="name: other\n        title: [unclosed"))[0] == 1
+    assert b"out of date" in contents()["other.html"] and "file.refused.txt" not in contents()
+
+
+def test_deleted_specs(cli):
+    spec(), spec("good"), spec("bad", keys="alpha: high")
+    cli("run")
+    Path("experiments/good.yaml").unlink(), Path("experiments/bad.yaml").unlink()
+    assert "good.* has no spec" in cli("run")[1]
+    assert "good.json" in contents() and b"Refused" not in contents()["index.md"]
+
+
+def test_a_new_name_hides_no_change_of_rules(cli):
+    cli("run", spec("first"), "--out", "old")
+    cli("run", spec("second", keys="alpha: 0.2"), "--out", "new")
+    assert "alpha: 0.05 → 0.2" in cli("diff", "old", "new")[1]

@@ -3,6 +3,7 @@
 import gzip
 import json
 import zipfile
+from decimal import Decimal
 
 import pandas as pd
 import polars as pl
@@ -39,6 +40,12 @@ TEXTS = {
     "month first": as_csv(with_column("day", *["3/2/26 9:05 AM"] * 3, "3/14/26 11:30 PM")),
     "month names": as_csv(with_column("day", "13 Mar 2026", *["March 14, 2026"] * 3)),
     "offsets": as_csv(with_column("day", *["2026-03-15T01:00:00+02:00"] * 4)),
+    "zone names": as_csv(with_column("day", *["2026-03-13 18:00:00 PDT"] * 4)),
+    "date and hour": as_csv(with_column("day", *["2026031423"] * 4)),
+    "inch marks": as_csv(delimiter="\t")
+    .replace("\n", '\t"9 inch\n', 3)
+    .replace("-3", "-3\t")
+    .replace("\t20\n", "\t20\t\n"),
     "unix time": as_csv(with_column("day", *["1773489600"] * 4)),
 }
 
@@ -108,3 +115,60 @@ def test_na_is_empty_among_numbers_and_a_country_among_text():
     for missing, mean in (("zero", 4), ("drop", 6)):
         result = abtest.run(spec(saved(text), {"missing": missing}) | {"segments": "country"})
         assert result.metrics["amount"].segments["country"]["NA"].groups["B"].value == mean
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Total,A,200,20|{}",
+        "{}|Total,A,200,20|Total,B,300,45",
+        "{}|Total (2 days),A,200,20",
+        "{}|All,Both,500,65",
+        "{}|,A,200,20|,B,300,45",
+    ],
+)
+def test_totals_under_any_name(rows):
+    days = "Mon,A,90,8|Tue,A,110,12|Mon,B,140,20|Tue,B,160,25"
+    path = saved(f"day,arm,n,k|{rows.format(days)}".replace("|", "\n"))
+    counted = spec(path) | {"variants": {"control": "A"}}
+    counted["data"] = {"path": path, "variant": "arm", "count": "n"}
+    counted["metrics"] = {"m": {"type": "conversion", "conversions": "k"}}
+    assert abtest.run(counted).units == {"A": 200, "B": 300}
+
+
+def test_rows_that_only_look_like_totals_are_kept():
+    text = "device,arm,n,k|ios,A,90,8|web,A,110,12|All,A,200,20|All,B,200,30"
+    data = {"path": saved(text.replace("|", "\n")), "variant": "arm", "count": "n"}
+    keys = {
+        "variants": {"control": "A"},
+        "metrics": {"m": {"type": "conversion", "conversions": "k"}},
+    }
+    assert abtest.run({"data": data | {"where": "device = 'All'"}, **keys}).units["A"] == 200
+    saved("arm,n,k\nA,100,8\nB,100,9\nTotal redesign,200,30\n")
+    assert abtest.run({"data": data, **keys}).units["Total redesign"] == 200
+
+
+@pytest.mark.parametrize(
+    ("cells", "where"),
+    [("FFFFM", "code = 'F'"), (["7", "8", "9", "1A", "NA"], "code is not null")],
+)
+def test_codes_are_not_taken_for_answers_or_numbers(cells, where):
+    rows = [[*row, cell] for row, cell in zip([*ROWS, ROWS[0]], cells, strict=True)]
+    assert_right(spec(saved(as_csv(rows, [*HEADER, "code"])), where=where))
+
+
+def test_empty_files_among_others():
+    saved(as_csv(), "d/1.csv"), saved("", "d/2.csv"), saved("{} done", "d/_committed_1")
+    assert_right(spec("d"))
+
+
+def test_fields_of_a_parquet_struct():
+    pl.from_pandas(FRAME).with_columns(order=pl.struct("amount")).write_parquet("d.parquet")
+    assert_right(spec("d.parquet", {"value": "order.amount"}, where="date(day) > '2026-01-01'"))
+
+
+def test_a_rare_decimal_in_a_column_of_objects_is_not_rounded():
+    frame = pd.concat([FRAME] * 10_000).assign(id=range(40_000))
+    frame["amount"] = [Decimal("1.49") if it == 20_003 else Decimal(0) for it in range(40_000)]
+    found = abtest.run(spec("unread.csv"), frame).metrics["amount"].groups["B"].value
+    assert found == pytest.approx(1.49 / 20_000)

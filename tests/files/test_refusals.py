@@ -93,3 +93,43 @@ def test_the_engine_reads_only_the_named_files_and_writes_none(statement, rows, 
     with connect(load(spec(saved(as_csv(rows))))) as engine, pytest.raises(AbtestError):
         engine.fetch(statement)
     assert sorted(it.name for it in folder.iterdir()) == ["d.csv", "other.txt"]
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("day >= '03/03/2026'", "stands where a time belongs"),
+        ("amount > '1,000'", "stands where a number belongs"),
+        ("0 < amount < 30", "compares a comparison"),
+    ],
+)
+def test_a_comparison_that_would_mislead(where, message):
+    assert message in refusal(spec(saved(as_csv()), where=where))
+
+
+@pytest.mark.parametrize(
+    ("column", "usual", "late", "message"),
+    [
+        ("amount", "12", "1,125", "set `decimal`"),
+        ("amount", "$12", "€12", "mixes currencies"),
+        ("day", "2026-03-01", "03/11/2026", "date_format"),
+        ("day", "2026-03-01", "2026-07-14 03:30:00 BST", "is not a date or time"),
+    ],
+)
+def test_what_turns_up_after_the_first_rows(column, usual, late, message):
+    rows = [[str(it), *with_column(column, *[usual] * 4)[it % 4][1:]] for it in range(700)]
+    rows[600][HEADER.index(column)] = late
+    assert message in refusal(spec(saved(as_csv(rows, delimiter="\t"))))
+
+
+def test_a_point_is_unclear_beside_decimal_commas():
+    rows = [[*row, "3,5"] for row in with_column("amount", "1.200", "950", "3", "4")]
+    assert "set `decimal`" in refusal(spec(saved(as_csv(rows, [*HEADER, "x"], delimiter="\t"))))
+
+
+def test_a_stored_number_is_not_read_with_the_texts_decimal_comma():
+    book = openpyxl.Workbook()
+    for row in [HEADER, *with_column("amount", "2,5", 1.125, "3,5", 4)]:
+        book.active.append(row)
+    book.save("d.xlsx")
+    assert "row 3" in refusal(spec("d.xlsx", decimal=","))

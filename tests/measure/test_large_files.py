@@ -51,6 +51,7 @@ def saved(frame, ending):
 
 def assert_same(path, frame, **data):
     found, expected = (findings(abtest.run(spec(path, **data), it)) for it in (None, frame))
+    found["left_out"] = [it for it in found["left_out"] if "totals" not in it["step"]]
     assert differences(found, expected, 1e-7) == []
 
 
@@ -107,3 +108,25 @@ def test_a_cut_off_line_in_the_middle_is_named(frame, folder):
 def test_quoted_cells_across_the_readers_buffers(frame):
     frame["note"] = 'a "long",\nremark ' * 25
     assert_same(saved(frame, "csv"), frame)
+
+
+@pytest.mark.parametrize(
+    "line", ["Total,A,,9,9,9,", "id,arm,os,won,before,x,day", ",,,,,,", " , , , , , , "]
+)
+def test_a_row_in_the_middle_that_is_no_data(frame, folder, line):
+    lines = frame.to_csv(index=False).splitlines()
+    (folder / "units.csv").write_text("\n".join([*lines[:60_000], line, *lines[60_000:]]))
+    assert_same("units.csv", frame)
+
+
+def test_a_first_accent_that_comes_late(frame):
+    frame.loc[60_000:60_050, "os"] = "télé"
+    frame.to_csv("units.csv", index=False, encoding="cp1252")
+    assert_same("units.csv", frame)
+
+
+def test_rows_whose_used_cells_are_all_empty_still_count(folder):
+    (folder / "a.csv").write_text("x,note\n" + "5,someone\n,someone\n" * 20_000)
+    metrics = {"x": {"type": "mean", "missing": "zero", "target": 1}}
+    result = abtest.run({"data": {"path": "a.csv"}, "metrics": metrics})
+    assert result.metrics["x"].groups["all"].value == 2.5

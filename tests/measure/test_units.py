@@ -129,3 +129,46 @@ def test_running_totals_take_the_latest():
         pd.DataFrame(totals), {"m": {"type": "conversion", "conversions": "k"}}, keys
     )
     assert result.units == {"A": 300, "B": 300} and values(result) == [0.03, 0.03]
+
+
+def test_values_that_differ_only_in_case_or_normal_form_are_one():
+    frame = pd.DataFrame(
+        {"arm": list("AB") * 60, "m": ["Café"] * 50 + ["café", "Cafe\u0301"] * 5 + ["tea"] * 60}
+    )
+    metric = run_frame(frame, {"m": {"type": "category"}}, segments=["m"]).metrics["m"]
+    assert metric.groups["A"].counts == {"Café": 30, "tea": 30}
+    assert [it.groups["A"].n for it in metric.segments["m"].values()] == [30, 30]
+
+
+def running_totals(*lines, **keys):
+    data = {"rows": rows("arm day os n", *lines), "variant": "arm", "time": "day"}
+    data |= {"count": "n", "cumulative": True}
+    metrics = {"m": {"type": "conversion", "conversions": "n / 10"}}
+    return {"data": data, "variants": {"control": "A"}, "metrics": metrics, **keys}
+
+
+def test_each_segment_has_its_own_running_total():
+    lines = [f"{arm} {rest}" for arm in "AB" for rest in ("2026-03-01 ios 50", "2026-03-02 web 70")]
+    assert abtest.run(running_totals(*lines, segments="os")).units == {"A": 120, "B": 120}
+
+
+def test_a_missing_snapshot_is_no_change_of_split_and_a_repeated_one_is_refused():
+    lines = [f"{arm} 2026-03-0{day} ios {day}000" for arm in "AB" for day in (1, 2, 3)]
+    assert abtest.run(running_totals(*lines[:4], lines[5])).checks["balance"].status == "pass"
+    assert "two running totals" in refusal(running_totals(*lines, "B 2026-03-03 ios 3010"))
+
+
+def test_rows_from_before_the_plan_do_not_count_for_undated_units():
+    orders = rows("id at", "1 2025-06-01", "2 2026-03-05")
+    spec = joined(orders, {"type": "conversion"}, plan={"start": "2026-03-01"})
+    del spec["data"]["time"]
+    assert values(abtest.run(spec)) == [0.5, 0]
+
+
+def test_a_covariate_is_not_read_from_the_day_of_the_exposure():
+    days = rows(
+        "id at x",
+        *(f"{it} 2026-03-2{day} {it * (day - 7)}" for it in range(1, 5) for day in (7, 8)),
+    )
+    metric = {"type": "mean", "value": "x", "covariates": "orders.x"}
+    assert abtest.run(joined(days, metric)).metrics["m"].adjustment.dropped == ["orders.x"]

@@ -106,7 +106,7 @@ ONE_LOOK = {
 
 
 def one_look(name, runs):
-    """The shares of A/A tests that are falsely `higher` or `lower`, or whose interval `covers` 0."""
+    """The shares of A/A tests that are falsely higher or lower, or whose interval covers 0."""
     keys, sizes, draw = ONE_LOOK[name]
     metric, random, seen = spec_of({"x": keys}).metrics["x"], np.random.default_rng(1), Counter()
     stage = Stage("fixed", True, True, False, sum(sizes))

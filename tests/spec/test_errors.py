@@ -96,3 +96,8 @@ def test_the_schema_describes_every_key_and_accepts_the_examples(cli):
         jsonschema.validate(spec, schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"metrics": {"m": {"type": "meen"}}}, schema)
+
+
+def test_a_spec_copied_from_a_web_page(folder):
+    pasted = write("spec.yaml", (HEAD + METRICS).replace(" ", "\N{NO-BREAK SPACE}"))
+    assert load(pasted).spec.metrics["m"].type == "mean"

@@ -69,6 +69,8 @@ def _expand(pattern: str, folders: Sequence[Path], key: KeyPath) -> list[tuple[P
             search = inside if (folder / pattern).is_dir() else pattern
             names = sorted(glob.glob(search, root_dir=folder, recursive=True))  # noqa: PTH207
             names = [name for name in names if (folder / name).is_file() and _is_data(name)]
+            # A day with no events may leave a file with nothing in it.
+            names = [name for name in names if (folder / name).stat().st_size > 4] or names
             if names:
                 return [(folder / name, Path(name).as_posix()) for name in names]
         beside = (folders[0] / pattern).parent
@@ -82,7 +84,9 @@ def _expand(pattern: str, folders: Sequence[Path], key: KeyPath) -> list[tuple[P
 
 def _is_data(name: str) -> bool:
     """Leaves out what Spark, macOS and Excel put beside data files."""
-    return not re.search(r"(^|/)(__MACOSX/|_SUCCESS$|_(common_)?metadata$|\.[^./]|~\$)", name)
+    return not re.search(
+        r"(^|/)(__MACOSX/|_(SUCCESS$|started_|committed_)|_(common_)?metadata$|\.[^./]|~\$)", name
+    )
 
 
 def _suffix(name: str) -> str:

@@ -5,15 +5,16 @@ A large, clean file is read in place. Any other is rewritten as plain CSV, with 
 
 import csv
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from abtest.engines.files import records
 from abtest.engines.files.locate import DataFile
-from abtest.engines.files.records import Record, Unreadable
+from abtest.engines.files.records import Unreadable
 from abtest.engines.files.tidy import Table
 from abtest.errors import KeyPath, refusal
 from abtest.spec.models import Source
@@ -69,30 +70,31 @@ class TextFile:
                 rows = sum(1 for _ in table)
             except Unreadable:
                 return None
-        if not (rows and table.is_clean) or shape.padded:
+        if not (rows and table.is_clean) or shape.padded or not shape.quoted:
             return None
         return Part(self.file.path, "csv", tuple(table.names), shape.delimiter)
 
     def tidied(self) -> Part:
+        where = self.source.where
         with self._refusing():
             if self.file.format == "workbook":
                 rows = records.workbook_records(self.file, self.wanted)
-                return tidy_part(rows, self.wanted, self.index, self.scratch)
-            encoding, head = self._head()
+                return tidy_part(Table(rows, self.wanted, where), self.index, self.scratch)
+            encoding, head = self._head(thorough=True)
             with self.file.path.open(encoding=encoding, newline="") as text:
                 if self.file.format == "json":
                     objects = records.json_records(text.read().removeprefix("\ufeff"))
-                    return tidy_part(objects, None, self.index, self.scratch, None, encoding)
+                    return tidy_part(Table(objects, None), self.index, self.scratch, None, encoding)
                 shape = records.csv_shape(head, self.source.delimiter, self.wanted)
-                rows = records.csv_records(text, shape)
-                return tidy_part(
-                    rows, self.wanted, self.index, self.scratch, shape.delimiter, encoding
-                )
+                table = Table(records.csv_records(text, shape), self.wanted, where)
+                return tidy_part(table, self.index, self.scratch, shape.delimiter, encoding)
 
-    def _head(self) -> tuple[str, str]:
+    def _head(self, thorough: bool = False) -> tuple[str, str]:
         with self.file.path.open("rb") as file:
-            head = file.read(HEAD_BYTES)
-        encoding = (self.source.encoding or encoding_of(head)).lower()
+            head = telling = file.read(HEAD_BYTES)
+            if thorough and head.isascii() and b"\0" not in head:  # The first accent may come late.
+                telling = b"".join(islice((line for line in file if not line.isascii()), 500))
+        encoding = (self.source.encoding or encoding_of(telling)).lower()
         encoding = "utf-8-sig" if encoding == "utf-8" else encoding
         text = head.decode(encoding, "replace")
         if head.startswith(
@@ -123,14 +125,13 @@ class TextFile:
 
 
 def tidy_part(
-    rows: Iterable[Record],
-    wanted: frozenset[str] | None,
+    table: Table,
     index: int,
     scratch: Path,
     delimiter: str | None = None,
     encoding: str = "utf-8",
 ) -> Part:
-    table, first_place = Table(rows, wanted), index * LINES_PER_FILE
+    first_place = index * LINES_PER_FILE
     with NamedTemporaryFile(
         "w",
         dir=scratch,

@@ -5,17 +5,22 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from abtest.engines.files.records import Record, Unreadable, header_index
+from abtest.engines.files.totals import WORD, lines_of_totals
 from abtest.text import TOTAL, fold
 
 _BLANK = " \t\xa0\x1a\ufeff\0"
+_SUMMARY_ROWS = 500
+"""A table this short may be a summary, which is where totals come in many forms."""
 _FOOTER = re.compile(r"#.*|\(\d+ rows?( affected)?\)")
 
 
 class Table:
     """Iterating gives the data rows, each as wide as the header."""
 
-    def __init__(self, records: Iterable[Record], wanted: frozenset[str] | None) -> None:
-        """With `wanted` None, the first record is the header."""
+    def __init__(
+        self, records: Iterable[Record], wanted: frozenset[str] | None, where: str | None = None
+    ) -> None:
+        """With `wanted` None, the first record is the header. `where` may ask for the totals."""
         records = iter(records)
         head = list(islice(records, 200))
         if not any(_first_filled(cells) is not None for _, cells in head):
@@ -26,10 +31,18 @@ class Table:
         self.names = [name.strip(_BLANK) for name in self._header]
         self.needed = max((i + 1 for i, name in enumerate(self.names) if name), default=0)
         self.totals = 0
+        self._seeks_totals = wanted is not None and not WORD.search(where or "")
         self.is_clean = index == 0
         """Whether every row so far went through as it was."""
 
     def __iter__(self) -> Iterator[Record]:
+        rows = self._rows()
+        head = list(islice(rows, _SUMMARY_ROWS))
+        lines = lines_of_totals(head) if self._seeks_totals and len(head) < _SUMMARY_ROWS else ()
+        self.totals += len(lines)
+        return chain((row for row in head if row[0] not in lines), rows)
+
+    def _rows(self) -> Iterator[Record]:
         # Notes and a totals row are known for what they are only if nothing follows them.
         held: list[tuple[Record, bool]] = []
         previous: list[str] = []

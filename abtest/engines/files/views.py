@@ -14,10 +14,11 @@ from abtest.engines.duckdb_dialect import DuckDialect, stored_column
 from abtest.engines.files import records
 from abtest.engines.files.locate import DataFile, locate
 from abtest.engines.files.parts import HEAD_BYTES, Part, TextFile, tidy_part
+from abtest.engines.files.tidy import Table
 from abtest.errors import KeyPath, refusal
 from abtest.spec.models import Source
 from abtest.sql.relation import LINES_PER_FILE, PLACE, Column, Projection, Relation, StoredType
-from abtest.text import fold
+from abtest.text import TOTAL, fold
 
 Fetch = Callable[[str], list[Row]]
 _LARGE_BYTES = 2**21
@@ -64,7 +65,7 @@ class FileSource:
         if source.rows:
             try:
                 rows = records.mapping_records(enumerate(source.rows, start=1))
-                self.parts = [tidy_part(rows, None, 0, scratch)]
+                self.parts = [tidy_part(Table(rows, None), 0, scratch)]
             except records.Unreadable as error:
                 raise refusal(str(error), *key) from None
             self.files = [DataFile(self.parts[0].path, "the inline rows", "csv")]
@@ -120,7 +121,7 @@ class FileSource:
             if self.key[-1] == "rows" or self.files[0].format == "workbook"
             else "line",
             variant="file_variant" if self.files[0].variant else None,
-            delimiter=self.parts[0].delimiter if self.parts else None,
+            delimiters=frozenset(part.delimiter for part in self.parts),
             guessed_encoding=next(iter(guessed), None),
             totals_rows=sum(part.totals for part in self.parts),
             is_parsed=bool(self.parts),
@@ -156,11 +157,7 @@ class FileSource:
             delimiter = _DIALECT.text(part.delimiter or "\t")
             call = f"read_csv({paths}, columns={{{types}}}, header=true, delim={delimiter}, "
             call += f"{quoting}, {pinned}, buffer_size=8000000)"
-            # A row of bare separators. Testing every column would parse those that nothing uses.
-            used = [
-                it for it, name in zip(own, part.names, strict=True) if fold(name) in self.wanted
-            ]
-            where = " OR ".join(f"{it} IS NOT NULL" for it in dict.fromkeys([own[0], *used]))
+            where = self._stopping_at_odd_rows(part.names, kinds)
         else:
             types = ", ".join(map("{}: '{}'".format, map(_DIALECT.text, part.names), kinds))
             call = f"read_json({paths}, columns={{{types}}}, format='auto', records=true, {pinned})"
@@ -171,6 +168,20 @@ class FileSource:
         columns = [Column(name, sql, "text") for name, sql in zip(part.names, own, strict=True)]
         return _Scan(call, file.name, file.variant, columns, place, where)
 
+    def _stopping_at_odd_rows(self, names: Sequence[str], kinds: Sequence[str]) -> str:
+        """A condition that fails at what may be an empty row, a total or another header."""
+        # Testing every column would parse those that nothing uses.
+        used = [at for at, name in enumerate(names) if not at or fold(name) in self.wanted]
+        blanks = [f"COALESCE(TRIM(n{at}), '') = ''" for at in used if kinds[at] == "VARCHAR"]
+        blanks += [f"n{at} IS NULL" for at in used if kinds[at] != "VARCHAR"]
+        odd, unusual = " AND ".join(blanks), "n0 IS NULL"
+        if kinds[0] == "VARCHAR":
+            header, total = _DIALECT.text(names[0]), _DIALECT.text(TOTAL.pattern)
+            odd += f" OR TRIM(n0) = {header} OR REGEXP_FULL_MATCH(TRIM(n0), {total}, 'i')"
+            initials = ", ".join(str(ord(it)) for it in sorted({*" \tTtGgSs", *names[0][:1]}))
+            unusual += f" OR UNICODE(n0) IN ({initials})"  # Cheap, and rules out most rows.
+        return f"CASE WHEN {unusual} THEN CASE WHEN {odd} THEN ERROR('') END END IS NULL"
+
     def _parquet_scans(self, fetch: Fetch) -> list[_Scan]:
         groups: dict[str | None, list[int]] = defaultdict(list)
         for index, file in enumerate(self.files):
@@ -180,14 +191,13 @@ class FileSource:
             files = [self.files[index] for index in indices]
             paths = _path_list([file.path for file in files])
             call = f"read_parquet({paths}, union_by_name=true, hive_partitioning=false)"
-            described = fetch(f"DESCRIBE SELECT * FROM {call}")
-            columns = [stored_column(name, type_name) for name, type_name, *_ in described]
+            columns = _with_fields(call, "", "", fetch)
+            every = [fold(column.name) for column in columns if column.sql.count('"."') == 0]
             columns += _partition_columns(files, {fold(column.name) for column in columns})
             scan = _Scan(call, files[0].name, variant, columns, _file_place(indices))
             if len(files) > 1:
                 listed = f"SELECT file_name, LIST(name) FROM parquet_schema({paths}) GROUP BY 1"
                 held = {Path(path): set(map(fold, names)) for path, names in fetch(listed)}
-                every = [fold(row[0]) for row in described]
                 scan.absent = {n: it.name for it in files for n in every if n not in held[it.path]}
             scans.append(scan)
         return scans
@@ -210,6 +220,17 @@ def _converted(column: Column, stored: StoredType) -> str:
     if column.type == stored:
         return column.sql
     return _DIALECT.double(column.sql) if stored == "float" else _DIALECT.to_text(column.sql)
+
+
+def _with_fields(call: str, name: str, sql: str, fetch: Fetch) -> list[Column]:
+    """The columns under a prefix, with each struct's fields joined by dots, as in JSON."""
+    columns = []
+    for own, type_name, *_ in fetch(f"DESCRIBE SELECT {sql}* FROM {call}"):
+        quoted = sql + _DIALECT.quote(own)
+        columns.append(stored_column(name + own, type_name, quoted))
+        if not name and type_name.startswith("STRUCT(") and type_name.endswith(")"):
+            columns += _with_fields(call, f"{own}.", f"{quoted}.", fetch)
+    return columns
 
 
 def _partition_columns(files: Sequence[DataFile], taken: set[str]) -> list[Column]:
