@@ -186,8 +186,9 @@ class Reader:
         if kind == "number" and self.kind(column) != "flag":
             alias = self.typed.add(self._number(column, whole), column.name)
             message = (
-                f"{{value}} in column {name} is not a finite number ({{rows}}). Mend it, leave "
-                "it out with `where`, or set `decimal` if its . or , could be either mark."
+                f"{{value}} in column {name} is not a finite number ({{rows}}). Mend it, or leave "
+                "it out with `where`. If its . or , could mark either thousands or decimals, set "
+                '`decimal` to "." or ",".'
             )
             if column.type in ("text", "float"):
                 self._keeping_nan[alias] = self._parsed_number(column, whole)
