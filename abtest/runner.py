@@ -1,7 +1,7 @@
 """The stages in order: spec, engine, measurements, result. No arithmetic, and no printing."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date, datetime, timedelta
@@ -50,28 +50,30 @@ def evaluate(
     spec = loaded.spec
     if spec.decision and previous and previous.spec_hash == spec.digest():
         return replace(previous, out_of_date=None)
-    found = measure_spec(loaded, horizon, frame, preload="abtest.decide.analysis")
+    found = measure_spec(loaded, horizon, frame, ["abtest.decide.analysis"])
     from abtest.decide.analysis import analyse
 
     return analyse(spec, found, horizon, _is_watched(spec, found, previous))
 
 
 def measure_spec(
-    loaded: LoadedSpec,
-    horizon: Horizon,
-    frame: object = None,
-    preload: str = "abtest",
+    loaded: LoadedSpec, horizon: Horizon, frame: object = None, preload: Sequence[str] = ()
 ) -> Measurements:
-    """`preload` is imported in a thread, as Python is idle while the engine works."""
+    """`preload` names modules to import in a thread, as Python is idle while the engine works."""
     from abtest.engines.connect import connect
-    from abtest.measure.pipeline import measure, no_units
 
     spec = loaded.spec
     if spec.plan and horizon.last_day and horizon.last_day < spec.plan.start:
+        from abtest.measure.pipeline import no_units
+
         return no_units(spec, Calendar(as_of=horizon.last_day if horizon.given else None))
-    with loaded.locating_errors(), ThreadPoolExecutor(1) as pool, connect(loaded, frame) as engine:
-        pool.submit(import_module, preload)
-        return measure(spec, engine, horizon)
+    with loaded.locating_errors(), ThreadPoolExecutor(1) as pool:
+        pipeline = pool.submit(import_module, "abtest.measure.pipeline")
+        with connect(loaded, frame) as engine:
+            pipeline.result()
+            from abtest.measure.pipeline import measure
+
+            return measure(spec, engine, horizon, lambda: pool.map(import_module, preload))
 
 
 def horizon_of(spec: Spec, as_of: date | None) -> Horizon:

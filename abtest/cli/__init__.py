@@ -41,6 +41,7 @@ def program() -> int:
     gc.set_threshold(500_000, 20, 100)
     # Our matrices are tiny, and idle BLAS threads would spin on the engine's cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Looking for them reads every package.
     # What a driver says about its own future is not something that our users can act on.
     warnings.simplefilter("ignore", FutureWarning)
     for stream in (sys.stdout, sys.stderr):

@@ -20,7 +20,7 @@ def _explained(session: Session, fault: Fault) -> AbtestError:
     extra = [f"{reader.as_spelt(rule.cell)} AS as_spelt"] if rule.cell else []
     spelt = nested(reader.typed_query(*extra), "typed")
     source, example = (
-        spelt + source.removeprefix(fault.rows.typed),
+        source.replace(fault.rows.typed, spelt, 1),
         "as_spelt" if extra else example,
     )
     columns = [example, PLACE, POSITION, "COUNT(*) OVER ()"]

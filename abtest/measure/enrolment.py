@@ -38,7 +38,7 @@ class Enrolment:
 
 def enrol(session: Session, spec: Spec, layout: Layout, horizon: Horizon) -> Enrolment:
     data, zone, plan = layout.data, layout.data.reader.clock, spec.plan
-    until = zone.end_of(horizon.last_day) if horizon.last_day else clock.LATEST + 1
+    until = zone.end_of(horizon.last_day) if horizon.last_day else 2**62
     scope = Scope(session.constant("read_until", str(until)))
     closed = None
     if plan:

@@ -1,5 +1,6 @@
 """The scans in order: enrolment, the join, the cells, and then any test that needs order."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -26,9 +27,13 @@ from abtest.text import fold
 _USUAL_DAYS = 30
 
 
-def measure(spec: Spec, engine: Engine, horizon: Horizon) -> Measurements:
+def measure(
+    spec: Spec, engine: Engine, horizon: Horizon, on_start: Callable[[], object] = lambda: None
+) -> Measurements:
+    """`on_start` is called once the spec's expressions are compiled, and the scans begin."""
     session = Session(engine)
     layout = read_sources(session, spec)
+    on_start()
     found = measure_in_one_scan(session, spec, layout, horizon)
     if found is None:
         session.shown.clear()

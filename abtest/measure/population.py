@@ -64,13 +64,18 @@ def populate(
     zone = layout.data.reader.clock
     as_of_end = session.constant("as_of_end", str(zone.end_of(as_of) if as_of else clock.LATEST))
     units = queries.units(randomised, rollups, as_of_end)
-    relation = (
-        session.keep("units", units.sql) if rollups or layout.cluster else f"(\n{units.sql}\n)"
-    )
+    is_costly = layout.cluster or (rollups and _reads_units_again(spec))
+    relation = session.keep("units", units.sql) if is_costly else f"(\n{units.sql}\n)"
     calendar = Calendar(as_of, enrolment.closed, reached)
     if spec.plan:
         calendar.window_ends = _window_ends(session, queries, relation)
     return Population(queries, units, relation, calendar, mixed, left_out)
+
+
+def _reads_units_again(spec: Spec) -> bool:
+    return bool(spec.plan or spec.segments) or any(
+        it.covariates or not it.needs_only_sums for it in spec.metrics.values()
+    )
 
 
 def _date_test(session: Session) -> Callable[[Rows], bool]:
@@ -139,11 +144,27 @@ def _audit(
     ]
     latest = max((row[3] for row in found if row[3] is not None), default=None)
     if skips:
-        columns = ["COUNT(*)", f"MAX({when(rows.kept, rows.time or '0')})"]
-        ((every, latest),) = session.fetch(select(columns, rows.typed, queries.scope.visible(rows)))
+        every, latest = _extent(session, queries, rows)
         skipped = [(None, every - sum(row[2] for row in found))]
         steps.append(tally(f"{name}: no metric's `where`", "rows", variants, skipped))
     return None if latest is None else rows.reader.clock.date_of(latest), steps
+
+
+def _extent(session: Session, queries: UnitQueries, rows: Rows) -> tuple[int, int | None]:
+    """A table's count of rows, and its latest time."""
+    reader, visible = rows.reader, queries.scope.visible(rows)
+    columns = ["COUNT(*)", f"MAX({when(rows.kept, rows.time or '0')})"]
+    time = reader.find(queries.spec.sources[rows.name].time or "", ())
+    if time and time.type in ("date", "timestamp", "instant") and not reader.relation.is_parsed:
+        # Parquet's own statistics answer these, where the plain query reads a whole column.
+        whole = reader.relation.sql
+        last = reader.typed_query(numbered=False)
+        last += f"\nWHERE {time.sql} = (SELECT MAX({time.sql}) FROM {whole})"
+        latest = session.fetch(select(columns, nested(last, "typed"), visible))[0][1]
+        if latest is not None:
+            return session.fetch(select(["COUNT(*)"], whole))[0][0], latest
+    ((every, latest),) = session.fetch(select(columns, rows.typed, visible))
+    return every, latest
 
 
 def _window_ends(session: Session, queries: UnitQueries, units: str) -> dict[str, date]:

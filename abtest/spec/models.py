@@ -190,6 +190,11 @@ class Metric(Model):
         return self.type == "quantile" or self.test in ("welch_ranks", "mann_whitney", "bootstrap")
 
     @property
+    def needs_only_sums(self) -> bool:
+        percentiles = any(bound and bound.percentile for bound in (self.cap, self.floor))
+        return not (self.uses_order or self.type == "category" or percentiles)
+
+    @property
     def style(self) -> Literal["number", "percent", "currency"]:
         return self.format or ("percent" if self.type == "conversion" else "number")
 

@@ -230,9 +230,23 @@ class _Compiler:
             )
         kind = self.shared_kind([left, right]) or "number"
         first = self.to(left, kind)
+        if kind == "text" and operator == "=" and right.is_string and right.name.strip():
+            first = self.in_filter(left) or first
         if kind == "text" and operator[0] in "<>" and operator != "<>":
             first = self.dialect.by_code_point(first)
         return f"({first} {operator} {self.to(right, kind)})"
+
+    def in_filter(self, node: Node) -> str | None:
+        """A quicker form of a column, where nothing can tell a false test from an empty one."""
+        above = node.parent.parent
+        while isinstance(above, exp.And | exp.Or | exp.Paren):
+            above = above.parent
+        is_plain = self.key[-1:] == ("where",) and not above and isinstance(node.parent, exp.EQ)
+        return (
+            self.reader.trimmed(self.column(node))
+            if is_plain and isinstance(node, exp.Column)
+            else None
+        )
 
     def computed(self, node: Node, kind: Kind) -> str:
         if isinstance(node, exp.Boolean):

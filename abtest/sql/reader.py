@@ -1,6 +1,7 @@
 """A source's columns as typed values, with the rules that their cells must meet."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -76,14 +77,19 @@ class Reader:
         self.typed = Projection("c")
         self._steps: list[str] = []
         self._keeping_nan: dict[str, str] = {}
+        self._untrimmed: dict[str, str] = {}
 
-    def typed_query(self, *extra: str, numbered: bool = True, keep_nan: bool = False) -> str:
+    def typed_query(
+        self, *extra: str, numbered: bool = True, unchecked: Sequence[str] | None = None
+    ) -> str:
         """Everything that has been read so far, in one scan. Engines skip what is not used.
 
-        `keep_nan` is quicker, and lets NaN break a column's rule where it would count as empty.
+        With `unchecked`, it is quicker: NaN breaks a column's rule where it would count as empty,
+        and these text columns keep their spaces, for the caller to notice.
         """
+        quick = self._keeping_nan | {it: self._untrimmed.get(it) for it in unchecked or ()}
         columns = [
-            f"{self._keeping_nan.get(alias, sql) if keep_nan else sql} AS {alias}"
+            f"{(unchecked is not None and quick.get(alias)) or sql} AS {alias}"
             for sql, alias in self.typed.aliases.items()
         ]
         if numbered:
@@ -169,7 +175,9 @@ class Reader:
         """The column as `kind`. The rule for its cells goes `into` the value that uses it."""
         name = braces_doubled(shown(column.name))
         if kind == "text":
-            return self.typed.add(f"NULLIF(TRIM({self.as_text(column)}), '')", column.name)
+            alias = self.typed.add(f"NULLIF(TRIM({self.as_text(column)}), '')", column.name)
+            self._untrimmed[alias] = self.as_text(column)
+            return alias
         is_time = _KINDS.get(column.type) == "time"
         if column.type == "other" or (is_time and kind != "time"):
             what = "dates" if is_time else "nested or binary values"
@@ -181,7 +189,8 @@ class Reader:
                 f"{{value}} in column {name} is not a date or time ({{rows}}). "
                 'Mend it, or give its spelling, like date_format: "%d/%m/%Y".'
             )
-            into.rules.append(Rule(f"{alias} < {clock.EARLIEST}", key, message, cell=column))
+            broken = f"({alias} NOT BETWEEN {clock.EARLIEST} AND {clock.LATEST})"
+            into.rules.append(Rule(broken, key, message, cell=column))
             return alias
         if kind == "number" and self.kind(column) != "flag":
             alias = self.typed.add(self._number(column, whole), column.name)
@@ -205,6 +214,10 @@ class Reader:
         if column.type != "boolean":
             into.rules.append(Rule(f"{alias} > 1", key, message, cell=column))
         return f"({alias} = 1)" if kind == "flag" else self.dialect.double(alias)
+
+    def trimmed(self, column: Column) -> str:
+        """As text, in which a blank cell is not NULL. Engines trim each distinct value once."""
+        return self.typed.add(f"TRIM({self.as_text(column)})", column.name)
 
     def as_spelt(self, column: Column) -> str:
         return column.sql if column.type == "text" else self.dialect.to_text(column.sql)
@@ -255,12 +268,9 @@ class Reader:
     def _time(self, column: Column) -> str:
         dialect, local = self.dialect, self.clock.from_local
         if column.type in ("date", "timestamp", "instant"):
-            moment, present = (
-                dialect.microseconds(column.sql, column.type),
-                f"{column.sql} IS NOT NULL",
-            )
-            moment = moment if column.type == "instant" else local(moment)
-        elif column.type == "text" and (style := self.spelling.date_style(column)):
+            moment = dialect.microseconds(column.sql, column.type)
+            return moment if column.type == "instant" else local(moment)
+        if column.type == "text" and (style := self.spelling.date_style(column)):
             parsed = self._step(dialect.parse_time(column.sql, style))
             moment, present = local(parsed), f"NOT {dialect.is_empty_word(column.sql)}"
             if moment != parsed:

@@ -110,7 +110,7 @@ class UnitQueries:
                 rules += attribute.value.rules
         where = self.scope.visible(data) if keep_all else self.scope.enrolled(data)
         if keep_all:
-            rules += [*(guesses or []), Rule(f"{self._variant} < 0", (), "")]
+            rules += guesses or []
             rules = data.rules + [rule.where(data.kept) for rule in rules]
         fault = self.faults.column(rules, data, data.typed, where)
         cluster, time = layout.cluster or "0", data.time or "0"
@@ -155,12 +155,15 @@ class UnitQueries:
         """One row per unit with rows that count, and a few more that tally those that do not."""
         rows, index = self.layout.sources[name], self.joined_sources.index(name)
         own, periods = Projection(f"t{index}_"), []
+        tests = Projection("is")  # Named, as engines would work one out again for each use.
         rules = rows.rules + [rule.where(rows.kept) for rule in rows.id_rules]
         for metric_name, metric in self.layout.metrics.items():
             if metric.source == name and self.is_joined(metric):
                 befores = [it.before for it in self.spec.metrics[metric_name].covariates]
+                metric = replace(metric, where=metric.where and tests.add(metric.where, "wanted"))
                 for before in [None, *filter(None, befores)]:
-                    periods.append(period := self.period(metric, before))
+                    period = self.period(metric, before)
+                    periods.append(period := period and tests.add(period, "in time"))
                     counts = all_of(rows.kept, "unit IS NOT NULL", period)
                     rules += [rule.where(counts) for rule in metric.rules]
                     sides = self._rolled_up(metric, period, own, metric_name, grouped=True)
@@ -179,17 +182,18 @@ class UnitQueries:
         }
         whens = " ".join(f"WHEN {test} THEN {fate}" for fate, test in fates.items() if test)
         fate = f"CASE {whens} ELSE {COUNTED} END"
-        source = self.joined(rows, randomised, "LEFT JOIN")
         where = all_of(self.scope.visible(rows), self.worth_joining(name))
+        joined = select(["*", *tests.columns], self.joined(rows, randomised, "LEFT JOIN"), where)
+        source = nested(joined, "joined")
         columns = [
             f"{when(f'{fate} = {COUNTED}', 'unit')} AS t{index}_unit",
             f"variant AS t{index}_variant",
             f"{fate} AS t{index}_fate",
             f"COUNT(*) AS t{index}_rows",
             f"MAX({when(rows.kept, rows.time or '0')}) AS t{index}_latest",
-            f"MIN({self.faults.column(rules, rows, source, where)}) AS t{index}_fault",
+            f"MIN({self.faults.column(rules, rows, source, None)}) AS t{index}_fault",
         ]
-        return select(columns + own.columns, source, where, group_by=3)
+        return select(columns + own.columns, source, group_by=3)
 
     def worth_joining(self, name: str) -> str | None:
         """Leaves out the sound rows that no metric's `where` wants, often most of an event log."""
