@@ -5,11 +5,11 @@ A field added later needs a default, so that committed reports still open.
 
 from __future__ import annotations
 
-import json
-import math
 from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
+
+from abtest import stable_json
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -61,7 +61,7 @@ class Effect:
 
 
 @dataclass(frozen=True)
-class TimelinePoint:
+class TimelinePoint(stable_json.OnOneLine):
     """The effect over the `n` units first exposed up to and including `day`."""
 
     day: str
@@ -266,7 +266,7 @@ class Result:
     sql: list[str] = field(default_factory=list)
 
     def to_json(self) -> str:
-        return _json_text(_plain(self), 0) + "\n"
+        return stable_json.dumps(self)
 
     @staticmethod
     def from_json(text: str | bytes) -> Result:
@@ -275,7 +275,7 @@ class Result:
 
     def rounded(self) -> Result:
         """With the digits that reports keep, so that threads and engines cannot change a byte."""
-        result: Result = _rounded(self)
+        result: Result = stable_json.rounded(self)
         return result
 
     def _repr_html_(self) -> str:
@@ -290,63 +290,3 @@ def _reader() -> TypeAdapter[Result]:
     from pydantic import TypeAdapter
 
     return TypeAdapter(Result)
-
-
-def _round(number: float) -> float | None:
-    if not math.isfinite(number):
-        return None
-    size = abs(number)
-    digits = 8 if size < 1e4 else min(int(math.log10(size)) + 5, 13)
-    # Decimal data lands exactly on ties, which noise would tip either way. The first rounding
-    # puts it back on the tie. Adding zero clears a negative zero.
-    return float(f"{float(f'{number:.{min(digits + 4, 15)}g}'):.{digits}g}") + 0.0
-
-
-def _rounded(value: Any) -> Any:
-    if isinstance(value, float):
-        return _round(value)
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, dict):
-        return {key: _rounded(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(map(_rounded, value))
-    return type(value)(**_rounded(vars(value)))
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, float):
-        # One spelling for whole numbers, whether they were computed or read back.
-        number = _round(value)
-        return (
-            int(number)
-            if number is not None and number.is_integer() and abs(number) < 1e15
-            else number
-        )
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    fields = value if isinstance(value, dict) else vars(value)
-    plain = {key: _plain(item) for key, item in fields.items()}
-    return _OneLine(plain) if isinstance(value, TimelinePoint) else plain
-
-
-class _OneLine(dict[str, Any]):
-    """A mapping that takes one line of JSON, so that a new day is one line of a diff."""
-
-
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
-
-
-def _json_text(value: Any, depth: int) -> str:
-    if type(value) is dict and value:
-        items = [f"{_encode(key)}: {_json_text(item, depth + 1)}" for key, item in value.items()]
-        opening, closing = "{}"
-    elif isinstance(value, list) and value and isinstance(value[0], str | list | dict):
-        items = [_json_text(item, depth + 1) for item in value]
-        opening, closing = "[]"
-    else:
-        return _encode(value)
-    indent = "\n" + "  " * depth
-    return f"{opening}{indent}  {f',{indent}  '.join(items)}{indent}{closing}"

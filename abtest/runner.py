@@ -45,12 +45,13 @@ def evaluate(
     horizon: Horizon,
     previous: Result | None = None,
     frame: object = None,
+    preload: Sequence[str] = (),
 ) -> Result:
     """`previous` is the report that the last run left."""
     spec = loaded.spec
     if spec.decision and previous and previous.spec_hash == spec.digest():
         return replace(previous, out_of_date=None)
-    found = measure_spec(loaded, horizon, frame, ["abtest.decide.analysis"])
+    found = measure_spec(loaded, horizon, frame, ["abtest.decide.analysis", *preload])
     from abtest.decide.analysis import analyse
 
     return analyse(spec, found, horizon, _is_watched(spec, found, previous))

@@ -1,8 +1,9 @@
 """Every other feature, through the command and through Python, at two sizes."""
 
-import shutil
 import sys
 from pathlib import Path
+
+import yaml
 
 from benchmarks import data
 from benchmarks.side_by_side import EIGHT_METRICS, units_spec
@@ -79,12 +80,14 @@ def _commands(units: int) -> dict[str, str]:
 
 
 def scale() -> None:
-    header("Work", "Cost")
-    shutil.rmtree(data.WORK / "many", ignore_errors=True)
-    spec = units_spec(data.units(1000, "csv"), dict(list(EIGHT_METRICS.items())[1:3]))
-    spec["data"]["path"] = f"../{spec['data']['path']}"
-    paths = [saved_spec(f"many/test_{index}", spec) for index in range(200)]
-    commands = {"1 small spec": run_command(paths[0]), "200": run_command(paths[0].parent)}
-    for label, cost in in_turns(commands, 5).items():
-        row(label, cost)
-    row("100M units, Parquet", once(run_command(saved_spec("huge", units_spec(data.units(10**8))))))
+    from_file = units_spec(data.units(1000, "csv"), dict(list(EIGHT_METRICS.items())[1:3]))
+    from_file["data"]["path"] = f"../{from_file['data']['path']}"
+    inline = yaml.safe_load((data.WORK.parents[1] / "experiments/signup.yaml").read_text())
+    header("Small specs", "1", "200", "Ratio")
+    for label, spec in (("Inline counts", inline), ("1,000 rows of CSV, 2 metrics", from_file)):
+        paths = [saved_spec(f"many/test_{index}", spec) for index in range(200)]
+        commands = {"one": run_command(paths[0]), "all": run_command(paths[0].parent)}
+        one, every = in_turns(commands, 5).values()
+        row(label, one, every, f"{every.seconds / one.seconds:.1f}x")
+    huge = saved_spec("huge", units_spec(data.units(10**8)))
+    print(f"\n100M units from Parquet: {once(run_command(huge))}")

@@ -40,10 +40,10 @@ def events_spec(exposures: Path, events: Path) -> dict:
 
 
 def main() -> None:
-    header("Work", "abtest", "tea-tasting", "Its backend", "Ratio")
+    header("Work", "abtest", "tea-tasting", "Its backend", "Times faster")
     small, large, text = data.units(100_000, "csv"), data.units(10**7), data.units(10**7, "csv")
     _compare("100,000 units, CSV", units_spec(small), "units", [small], rounds=11)
-    _compare("10M units, Parquet", units_spec(large), "units", [large])
+    _compare("10M units, Parquet", units_spec(large), "units", [large], rounds=9)
     for label, path in (("The same, by 11 segment values", large), ("The same, from CSV", text)):
         _compare(label, units_spec(path, segments=["country"]), "segments", [path])
     logs = [data.exposures(2 * 10**6), data.events(2 * 10**7, 2 * 10**6)]

@@ -42,8 +42,8 @@ def program() -> int:
     # Our matrices are tiny, and idle BLAS threads would spin on the engine's cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Looking for them reads every package.
-    # What a driver says about its own future is not something that our users can act on.
-    warnings.simplefilter("ignore", FutureWarning)
+    # Spark warns of its own future, and of each failure that it then raises.
+    warnings.filterwarnings("ignore", module="pyspark")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     statuses: list[int] = []

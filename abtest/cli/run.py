@@ -10,15 +10,13 @@ from abtest.cli import DONE, GATE, REFUSED, terminal
 from abtest.cli.specs import Names, spec_files
 from abtest.errors import AbtestError
 from abtest.report.folder import Folder
-from abtest.report.render import Renderer
-from abtest.report.view import ReportView
 from abtest.result import Result
 from abtest.spec.loader import load, report_name
 
 
 def run(options: Namespace) -> int:
     files, names = spec_files(options.specs), Names()
-    folder = Folder(options.out, Renderer(options.templates))
+    folder = Folder(options.out, options.templates)
     statuses = {_run_one(file, options, folder, names) for file in files}
     if not options.specs:  # Every spec has run, so any other report has lost its own.
         for name in (it for it in folder.names() if it not in names):
@@ -46,7 +44,7 @@ def _run_one(file: Path, options: Namespace, folder: Folder, names: Names) -> in
             horizon = runner.horizon_of(spec, options.as_of)
             if options.check and previous and not options.as_of:
                 horizon = runner.horizon_to_repeat(spec, previous)
-            result = runner.evaluate(loaded, horizon, previous)
+            result = runner.evaluate(loaded, horizon, previous, preload=["abtest.report.render"])
             stale = folder.differences(result) if options.check else []
             if not options.check:
                 folder.write(result)
@@ -67,6 +65,8 @@ def _run_one(file: Path, options: Namespace, folder: Folder, names: Names) -> in
 
 
 def _show(result: Result) -> None:
+    from abtest.report.view import ReportView
+
     view = ReportView(result)
     terminal.say(f"{result.name}: {result.recommendation.verdict}", view.verdict.tone)
     reasons = [it for it in view.reasons if it not in (check.message for check in view.alerts)]

@@ -193,7 +193,12 @@ def _locked(
     text = _DIALECT.text
     allowed = {spelling for path in paths for spelling in (str(path), glob.escape(str(path)))}
     connection = duckdb.connect(
-        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            # For local files, the system reads ahead already, and more threads only compete.
+            "async_threads": 0,
+        }
     )
     statements = [*_DIALECT.macros(), f"SET temp_directory = {text(str(scratch / 'spill'))}"]
     if database:

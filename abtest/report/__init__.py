@@ -2,6 +2,8 @@
 
 from abtest.result import Result
 
+SIGNATURE = "<!-- Written by abtest. Edits are lost on the next run. -->"
+
 
 def notebook_html(result: Result) -> str:
     """In a frame, so that the report's styles stay out of the notebook."""

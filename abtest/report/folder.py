@@ -4,12 +4,17 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from abtest.errors import AbtestError, Problem
+from abtest.report import SIGNATURE
 from abtest.report.index import index_rows
-from abtest.report.render import SIGNATURE, Renderer
 from abtest.result import FORMAT, Result
+
+if TYPE_CHECKING:
+    from abtest.report.render import Renderer
 
 REFUSED = ".refused.txt"
 
@@ -39,9 +44,17 @@ def _format_of(content: bytes) -> int:
 
 
 class Folder:
-    def __init__(self, path: Path, renderer: Renderer) -> None:
-        self.path, self.renderer = path, renderer
+    def __init__(self, path: Path, templates: Path | None) -> None:
+        self.path, self.templates = path, templates
         self._known: dict[str, Result | None] = {}
+        if templates:
+            self.renderer.require_overrides()
+
+    @cached_property
+    def renderer(self) -> "Renderer":
+        from abtest.report.render import Renderer  # Late, so that the engine can start sooner.
+
+        return Renderer(self.templates)
 
     def __contains__(self, name: str) -> bool:
         return (self.path / f"{name}.json").exists()

@@ -11,13 +11,12 @@ from markupsafe import Markup
 
 from abtest import __version__
 from abtest.errors import AbtestError, Problem, suggest
-from abtest.report import markdown
+from abtest.report import SIGNATURE, markdown
 from abtest.report.index import IndexRow
 from abtest.report.view import ReportView
 from abtest.result import Result
 from abtest.text import printable
 
-SIGNATURE = "<!-- Written by abtest. Edits are lost on the next run. -->"
 TEMPLATES = ("report.html.j2", "report.md.j2", "report.svg.j2", "index.html.j2", "index.md.j2")
 _BUILT_IN = "abtest/"
 
@@ -25,11 +24,13 @@ _BUILT_IN = "abtest/"
 class Renderer:
     def __init__(self, overrides: Path | None = None) -> None:
         self.overrides = overrides
-        if overrides and not any((overrides / name).is_file() for name in TEMPLATES):
-            message = f"holds none of the templates: {', '.join(TEMPLATES)}."
-            raise AbtestError(Problem(message, file=str(overrides)))
         self._markup = self._environment(autoescape=True)
         self._markdown = self._environment(finalize=_as_markdown)
+
+    def require_overrides(self) -> None:
+        if not (self.overrides and any((self.overrides / name).is_file() for name in TEMPLATES)):
+            message = f"holds none of the templates: {', '.join(TEMPLATES)}."
+            raise AbtestError(Problem(message, file=str(self.overrides)))
 
     def report(self, result: Result) -> dict[str, str]:
         """Each file's text, by its ending, for a result that has been rounded."""

@@ -112,6 +112,8 @@ class UnitQueries:
         if keep_all:
             rules += guesses or []
             rules = data.rules + [rule.where(data.kept) for rule in rules]
+            # Which rule is broken takes longer to find, and is left to the scans that explain it.
+            rules = [Rule(any_of(*(f"({rule.broken})" for rule in rules)) or "FALSE", (), "")]
         fault = self.faults.column(rules, data, data.typed, where)
         cluster, time = layout.cluster or "0", data.time or "0"
         if grouped and layout.cluster:
