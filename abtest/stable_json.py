@@ -61,6 +61,10 @@ _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def _json_text(value: Any, depth: int) -> str:
+    if type(value) in (float, int):
+        return repr(value)
+    if value is None:
+        return "null"
     if type(value) is dict and value:
         items = [f"{_encode(key)}: {_json_text(item, depth + 1)}" for key, item in value.items()]
         opening, closing = "{}"

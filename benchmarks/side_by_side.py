@@ -68,7 +68,7 @@ def _compare(label: str, spec: dict, work: str, paths: Sequence[Path], rounds: i
     costs = in_turns({"abtest": ours, "peer": peers[best]}, rounds)
     if work != "ranks":  # There, the two report different kinds of effect.
         _require_agreement(json.loads(costs["peer"].output))
-    row(label, *costs.values(), best, f"{costs['peer'].seconds / costs['abtest'].seconds:.1f}x")
+    row(label, *costs.values(), best, f"{costs['peer'].seconds / costs['abtest'].seconds:.2f}x")
 
 
 def _require_agreement(effects: Mapping[str, float | None]) -> None:

@@ -39,6 +39,7 @@ class Sample:
     def __init__(self, metric: Metric, part: Slice, clustered: bool, adjusts: bool = True) -> None:
         self.metric, self.part, self.clustered = metric, part, clustered
         self.adjusts = adjusts and bool(metric.covariates)
+        self.tested: dict[tuple[str | None, str], Tested] = {}
 
     @cached_property
     def raw(self) -> dict[str, Estimate]:
@@ -74,6 +75,12 @@ class Sample:
 
 def run_test(sample: Sample, baseline: str | None, variant: str) -> Tested:
     """Against the metric's target when `baseline` is None."""
+    if (baseline, variant) not in sample.tested:
+        sample.tested[baseline, variant] = _run_test(sample, baseline, variant)
+    return sample.tested[baseline, variant]
+
+
+def _run_test(sample: Sample, baseline: str | None, variant: str) -> Tested:
     metric = sample.metric
     target = metric.target if isinstance(metric.target, float) else 0.0
     base, value = target if baseline is None else sample.value(baseline), sample.value(variant)

@@ -15,7 +15,8 @@ TOO_SKEWED = 1.5
 """Past this, one or two units carry the metric, and three moments no longer describe it."""
 ENOUGH_UNITS = 30
 OVERWHELMING = 1e-4
-_LEAST_EFFECTIVE = 15
+_MOST_WIDENING = 1.25
+"""How much wider the cautious interval may be before the usual one is not believed."""
 
 
 def skewness(control: Estimate, treatment: Estimate) -> float:
@@ -53,12 +54,11 @@ def of_skew_against_target(target: Estimate, arm: Estimate, evidence: Evidence) 
 
 
 def of_leverage(control: Estimate, treatment: Estimate, clustered: bool) -> str | None:
-    few = [
-        arm.effective
-        for arm in (control, treatment)
-        if arm.effective < min(_LEAST_EFFECTIVE, arm.observations / 2)
-    ]
-    if not few or means.cautious_p_value(control, treatment) < 0.05:
+    few = [arm.effective for arm in (control, treatment) if arm.effective < arm.observations / 2]
+    if not (few and control.variance + treatment.variance > 0):
+        return None
+    usual, cautious = (means.half_width(control, treatment, it) for it in (False, True))
+    if cautious < max(_MOST_WIDENING * usual, abs(treatment.minus(control))):
         return None
     noun = "cluster" if clustered else "unit"
     return f"about {max(round(min(few)), 1)} of a variant's {noun}s carry the metric; collect more"

@@ -24,6 +24,7 @@ SEGMENT_VALUES, SEGMENT_UNITS = 20, 10
 MOST_LEVELS = 50
 MOST_CATEGORIES = 100
 _SAMPLE_UNITS = 1000
+_LARGEST_COUNT = 100
 _MOST_SPELLINGS = 1000
 
 Side = Literal["value", "numerator", "denominator"]
@@ -93,19 +94,27 @@ class Vectors:
         sides = reading.sides if clipped else columns.sides
         sides = sides[: 2 if metric.type == "ratio" else 1] if metric.type != "quantile" else []
         entries, origins = [], []
-        for side in [] if reading.categories else sides:
+        rows = self.layout.metrics[name]
+        for at, side in enumerate([] if reading.categories else sides):
             is_binary = metric.type == "conversion"
-            entries.append(Entry(side if is_binary else self._centred(side), is_binary))
+            is_raw = side == columns.sides[at] and rows.roll_up != "mean"
+            usual = float(np.max(np.abs(self.centres.get(side, 0.0))))
+            is_exact = is_raw and self._is_count(rows.source, rows.sides[at], usual)
+            sql = side if is_binary else self._centred(side)
+            entries.append(Entry(sql, is_binary, is_exact=is_exact))
             origins.append(self.centres.get(side, 0.0))
         entries += [*reading.categories.values(), *(entry for _, entry in reading.covariates)]
         variants = max((np.size(origin) for origin in origins), default=1)
         origin = np.zeros((variants, len(entries) + 1))
-        for position, at in enumerate(origins, start=1):
-            origin[:, position] = at
+        for position, centre in enumerate(origins, start=1):
+            origin[:, position] = centre
         cubed = 0 if metric.mean or reading.categories else len(sides)
         sd = columns.sides[1] if metric.sd else None
         total = bool(metric.conversions)
         return Vector(entries, columns.present, columns.weight, cubed, total, sd), origin
+
+    def _is_count(self, source: str, sql: str, usual: float) -> bool:
+        return abs(usual) < _LARGEST_COUNT and sql in self.layout.sources[source].reader.integers
 
     def _centred(self, side: str) -> str:
         index, centres = list(self.centres).index(side), self.centres[side]
@@ -176,10 +185,15 @@ class Vectors:
             ):
                 label = covariate.name + (f" ({side})" if len(earlier) > 1 else "")
                 index = list(self.means).index(column)
-                mean = self.session.constant(
-                    f"mean_{index}", self.dialect.number(self.means[column])
-                )
-                reading.covariates.append((label, Entry(f"COALESCE({column} - {mean}, 0)")))
+                read = None if earlier else self.layout.covariates[covariate.name]
+                usual = self.means[column]
+                is_whole = read is not None and self._is_count(read.source, read.value.sql, usual)
+                # Only an empty cell needs the mean itself. Any centre near it serves the others.
+                is_exact = is_whole and not self.empty_covariates
+                centre = round(usual) if is_exact else usual
+                mean = self.session.constant(f"mean_{index}", self.dialect.number(centre))
+                entry = Entry(f"COALESCE({column} - {mean}, 0)", is_exact=is_exact)
+                reading.covariates.append((label, entry))
         if metric.type == "category":
             reading.categories = self._categories(name)
         return reading

@@ -55,28 +55,25 @@ def bar(
     scale: Scale, point: float | None, interval: Interval | None, tone: str, mark: float | None
 ) -> Markup:
     """Drawn in a strip 28 high. An end that is open, or off the scale, gets an arrow."""
-    line = Markup('<line class="{0}" x1="{1}" x2="{1}" y1="0" y2="28"/>')
+    # No user's text is in a bar, so it needs no escaping, which would take most of the time.
+    line = '<line class="{0}" x1="{1}" x2="{1}" y1="0" y2="28"/>'
     parts = [line.format("grid" if tick else "zero", scale.x(tick)) for tick in scale.ticks]
     if mark is not None:
         parts.append(line.format("mark", scale.x(mark)))
     if interval:
         low = -math.inf if interval[0] is None else interval[0]
         high = math.inf if interval[1] is None else interval[1]
-        whisker = Markup('<line class="interval {}" x1="{}" x2="{}" y1="14" y2="14"/>')
+        whisker = '<line class="interval {}" x1="{}" x2="{}" y1="14" y2="14"/>'
         parts.append(whisker.format(tone, scale.x(low), scale.x(high)))
-        arrow = Markup(
+        arrow = (
             '<svg x="{}" y="14" overflow="visible">'
             '<path class="arrow {}" d="M0-7l{} 7L0 7z"/></svg>'
         )
         parts += [arrow.format(scale.x(low), tone, -7)] * (low < scale.low)
         parts += [arrow.format(scale.x(high), tone, 7)] * (high > scale.high)
     if point is not None:
-        parts.append(
-            Markup('<circle class="point {}" cx="{}" cy="14" r="4.5"/>').format(
-                tone, scale.x(point)
-            )
-        )
-    return Markup("").join(parts)
+        parts.append(f'<circle class="point {tone}" cx="{scale.x(point)}" cy="14" r="4.5"/>')
+    return Markup("".join(parts))
 
 
 def timeline(points: Sequence[TimelinePoint], label: Callable[[float], str]) -> Markup:

@@ -1,6 +1,7 @@
 """Text that stays text in Markdown, and is still pleasant to read in a raw diff."""
 
 import re
+from functools import lru_cache
 
 from abtest.text import printable
 
@@ -11,7 +12,12 @@ _LIST_NUMBER = re.compile(r"^(\d+)([.)] )")
 
 
 def escape(text: object) -> str:
-    line = printable(" ".join(str(text).split()))
+    return _escaped(str(text))
+
+
+@lru_cache(1024)  # Tables repeat their labels.
+def _escaped(text: str) -> str:
+    line = printable(" ".join(text.split()))
     line = re.sub("[<>&]", lambda match: _ENTITIES[match[0]], line)
     line = _LIST_NUMBER.sub(r"\1\\\2", _SPECIAL.sub(r"\\\g<0>", line))
     # A zero-width space keeps GitHub from notifying whoever has that name.

@@ -19,6 +19,8 @@ class Entry:
     is_binary: bool = False
     level_of: str | None = None
     """Entries that are levels of the same category are never both 1."""
+    is_exact: bool = False
+    """Whether its values have so few bits that they and their products add up with no rounding."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,8 @@ class CellQuery:
             sd = self._column(vector, f"CASE WHEN {vector.weight} > 1 THEN {vector.sd} ELSE 0 END")
             term += f" + ({weight} - 1) * {sd} * {sd}"
         # Counts add up exactly, and the skewness that cubes give needs few digits.
-        return self.dialect.precise_sum(term) if 0 < len(others) < 3 else f"SUM({term})"
+        is_exact = not vector.sd and all(entry.is_exact for entry in others)
+        return f"SUM({term})" if is_exact or len(others) > 2 else self.dialect.precise_sum(term)
 
     def _column(self, vector: Vector, sql: str) -> str:
         return self._per_unit.add(when(vector.present, sql))

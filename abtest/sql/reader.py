@@ -78,6 +78,8 @@ class Reader:
         self._steps: list[str] = []
         self._keeping_nan: dict[str, str] = {}
         self._untrimmed: dict[str, str] = {}
+        self.integers: set[str] = set()
+        """The typed columns that are stored as whole numbers."""
 
     def typed_query(
         self, *extra: str, numbered: bool = True, unchecked: Sequence[str] | None = None
@@ -199,6 +201,8 @@ class Reader:
                 "it out with `where`. If its . or , could mark either thousands or decimals, set "
                 '`decimal` to "." or ",".'
             )
+            if column.type == "integer":
+                self.integers.add(alias)
             if column.type in ("text", "float"):
                 self._keeping_nan[alias] = self._parsed_number(column, whole)
                 broken = f"ABS({alias}) >= {self.dialect.number(LARGEST)}"

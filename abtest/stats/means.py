@@ -28,20 +28,19 @@ def welch_df(*arms: Estimate) -> float:
     return 1 / sum((arm.variance / variance) ** 2 / arm.df for arm in arms)
 
 
-def cautious_p_value(control: Estimate, treatment: Estimate) -> float:
-    """Welch's, allowing for a few large observations that pull the estimate towards themselves."""
-    arms = [arm for arm in (control, treatment) if arm.variance > 0 or arm.leverage]
-    if not arms or any(arm.leverage > 0.99 or arm.effective < 1.01 for arm in arms):
-        return 1.0
-    arms = [
-        replace(
-            arm, variance=arm.variance / (1 - arm.leverage) ** 2, df=min(arm.df, arm.effective - 1)
-        )
-        for arm in arms
-    ]
-    if not (error := math.sqrt(sum(arm.variance for arm in arms))) > 0:
-        return 1.0
-    return 2 * upper_tail(abs(treatment.minus(control)) / error, welch_df(*arms))
+def half_width(control: Estimate, treatment: Estimate, cautious: bool) -> float:
+    """Of Welch's 95% interval. `cautious` allows for large observations that pull the estimate."""
+    arms = [control, treatment]
+    if cautious:
+        if any(arm.leverage > 0.99 or arm.effective < 1.01 for arm in arms):
+            return math.inf
+        arms = [
+            replace(
+                it, variance=it.variance / (1 - it.leverage) ** 2, df=min(it.df, it.effective - 1)
+            )
+            for it in arms
+        ]
+    return critical(0.025, welch_df(*arms)) * math.sqrt(sum(arm.variance for arm in arms))
 
 
 def student(control: Estimate, treatment: Estimate) -> Evidence | Untestable:
