@@ -31,10 +31,10 @@ def fold(name: str) -> str:
 
 
 def by_spelling(counts: Iterable[tuple[str, float]]) -> dict[str, dict[str, float]]:
-    """Texts that fold alike, with their counts, under the commonest. The largest come first."""
+    """Each value's spellings and their counts, under the commonest. The largest come first."""
     groups: dict[str, dict[str, float]] = {}
     for text, count in sorted(counts, key=lambda pair: (-pair[1], pair[0])):
-        groups.setdefault(fold(text), {})[text] = count
+        groups.setdefault(fold(text).removesuffix("."), {})[text] = count
     ranked = sorted(groups.values(), key=lambda group: -sum(group.values()))
     return {next(iter(group)): group for group in ranked}
 

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 
-DONE, REFUSED, USAGE, GATE, INTERRUPTED = 0, 1, 2, 3, 130
+DONE, REFUSED, GATE, INTERRUPTED = 0, 1, 3, 130  # argparse exits with 2 itself.
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

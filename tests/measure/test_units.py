@@ -133,7 +133,7 @@ def test_running_totals_take_the_latest():
 
 def test_values_that_differ_only_in_case_or_normal_form_are_one():
     frame = pd.DataFrame(
-        {"arm": list("AB") * 60, "m": ["Café"] * 50 + ["café", "Cafe\u0301"] * 5 + ["tea"] * 60}
+        {"arm": list("AB") * 60, "m": ["Café"] * 50 + ["café.", "Cafe\u0301"] * 5 + ["tea"] * 60}
     )
     metric = run_frame(frame, {"m": {"type": "category"}}, segments=["m"]).metrics["m"]
     assert metric.groups["A"].counts == {"Café": 30, "tea": 30}
