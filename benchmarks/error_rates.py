@@ -1,14 +1,10 @@
 """Prints the simulation tables of docs/methods.md and docs/stopping.md."""
 
-import math
-
 from benchmarks.timing import header, row
 from tests.simulation import scenarios
+from tests.simulation.scenarios import EFFECT, UNITS
 
 _RUNS = 20_000
-_UNITS = 11_200
-_EFFECT = (1.959964 + 0.841621) * 2 / math.sqrt(_UNITS)
-"""What one look at that many units finds 80% of the time."""
 
 
 def _percent(*shares: float) -> list[str]:
@@ -24,10 +20,10 @@ def main() -> None:
     multiples = (1, 1.15, 1.5, 2)
     header("Rule", "False `ship`", "False `do_not_ship`", *(f"Power at {it}x" for it in multiples))
     for rule in ("fixed", "sequential", "anytime"):
-        false = scenarios.daily_looks(scenarios.planned(rule, _UNITS), _UNITS, 0, _RUNS)
+        false = scenarios.daily_looks(scenarios.planned(rule, UNITS), UNITS, 0, _RUNS)
         powers = [
-            scenarios.daily_looks(scenarios.planned(rule, units), units, _EFFECT, _RUNS // 4)
-            for units in (round(it * _UNITS) for it in multiples)
+            scenarios.daily_looks(scenarios.planned(rule, units), units, EFFECT, _RUNS // 4)
+            for units in (round(it * UNITS) for it in multiples)
         ]
         row(f"`{rule}`", *_percent(*false.values(), *(it["ship"] for it in powers)))
 

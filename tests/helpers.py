@@ -1,5 +1,6 @@
 import json
 import math
+import subprocess
 import sys
 from pathlib import Path
 from textwrap import dedent
@@ -17,6 +18,11 @@ def write(name, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text if isinstance(text, bytes) else dedent(text).lstrip("\n").encode())
     return path
+
+
+def commit_everything(folder="."):
+    for arguments in ("init", "add -A", "-c user.name=test -c user.email=test@test commit -m x"):
+        subprocess.run(["git", *arguments.split()], cwd=folder, check=True, capture_output=True)
 
 
 def run_frame(frame, metrics, data=None, **keys):

@@ -19,7 +19,7 @@ def run(options: Namespace) -> int:
     folder = Folder(options.out, options.templates)
     statuses = {_run_one(file, options, folder, names) for file in files}
     if not options.specs:  # Every spec has run, so any other report has lost its own.
-        for name in (it for it in folder.names() if it not in names):
+        for name in folder.orphans(names):
             if name in folder:
                 terminal.warn(f"{options.out / name}.* has no spec. Delete it to retire it.")
             elif not options.check:

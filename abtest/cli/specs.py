@@ -31,8 +31,8 @@ class Names:
     def __init__(self) -> None:
         self._taken: dict[str, Path] = {}
 
-    def __contains__(self, name: str) -> bool:
-        return name.casefold() in self._taken
+    def __contains__(self, name: object) -> bool:
+        return str(name).casefold() in self._taken
 
     def is_taken(self, name: str, file: Path) -> bool:
         return self._taken.setdefault(name.casefold(), file) != file

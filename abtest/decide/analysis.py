@@ -59,8 +59,8 @@ def analyse(spec: Spec, found: Measurements, horizon: Horizon, watched: bool = F
 def compare(spec: Spec, found: Measurements, stage: Stage) -> dict[str, MetricAnalysis]:
     """Every comparison, corrected within its family. Empty while there are no units."""
     metrics = {name: MetricAnalysis(spec, name, found, stage) for name in found.metrics}
-    deciding, guardrails = winning_metrics(spec), spec.with_role("guardrail")
-    deciding = [*deciding, *spec.with_role("primary")]
+    deciding = [*winning_metrics(spec), *spec.with_role("primary")]
+    guardrails = spec.with_role("guardrail")
     families: dict[str, list[str]] = {"deciding": [], "guardrail": [], "secondary": []}
     for name in metrics:
         families[

@@ -167,7 +167,7 @@ def _means(sample: Sample, baseline: str | None, variant: str, target: float) ->
         doubt = (
             _doubt_of_rare_conversions(sample, baseline, variant)
             or doubts.of_leverage(control, treatment, sample.clustered)
-            or doubts.of_skew(metric, raw, evidence, is_plain)
+            or doubts.of_skew(skew, metric, raw, evidence, is_plain)
         )
     return Tested(
         "welch" if metric.test == "auto" else metric.test, _why_welch(sample), evidence, doubt=doubt

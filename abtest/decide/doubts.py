@@ -25,9 +25,9 @@ def skewness(control: Estimate, treatment: Estimate) -> float:
 
 
 def of_skew(
-    metric: Metric, raw: tuple[Estimate, Estimate], evidence: Evidence, is_plain: bool
+    skew: float, metric: Metric, raw: tuple[Estimate, Estimate], evidence: Evidence, is_plain: bool
 ) -> str | None:
-    if (skew := skewness(*raw)) <= SKEWED:
+    if skew <= SKEWED:
         return None
     relabelled = permutation.permutation(*raw)
     if (
@@ -47,8 +47,9 @@ def of_skew_against_target(target: Estimate, arm: Estimate, evidence: Evidence) 
         return None
     # Skew makes the one-sample t too bold on the side away from the long tail only.
     skew, side = arm.cubes / arm.squares**1.5, evidence.direction
-    corrected = permutation.studentised_tail(target, arm, evidence.effect, side)
-    if -skew * side <= SKEWED or corrected < OVERWHELMING / 10:
+    if -skew * side <= SKEWED:
+        return None
+    if permutation.studentised_tail(target, arm, evidence.effect, side) < OVERWHELMING / 10:
         return None
     return f"the mean's skewness of {number(abs(skew), 2)} misleads this test; set a `cap`"
 

@@ -64,7 +64,8 @@ class Reasons:
         yield f"Ship {case.variant}. It {self._change(*first)}."
         yield from (f"It also {self._change(*it)}." for it in others)
         for name, look in case.primaries + case.targets:
-            yield from [f"{name}: {look.comparison.why}"] * (not look.comparison.decides)
+            if not look.comparison.decides:
+                yield f"{name}: {look.comparison.why}"
         for name, look in case.guardrails:
             if margin := look.metric.margin:
                 yield f"The guardrail {name} stays inside its margin of {self._size(look, margin)}."
@@ -93,13 +94,14 @@ class Reasons:
     def _keep_running(self, case: Case) -> Iterator[str]:
         if case.wins and not case.is_descriptive:
             yield f"Keep running. So far, {case.variant} {self._change(*case.wins[0])}."
-        elif small := _small_gains(case):
+        elif small := case.small_gains:
             yield f"Keep running. So far, {case.variant} {self._change(*small[0])}, {_TOO_SMALL}"
         else:
             name, look = case.primaries[0]
             so_far = f": {self._change(name, look, False)}" if look.comparison.effect else ""
             yield f"Keep running. {case.variant} has no clear effect on {name} yet{so_far}."
-            yield from [f"{name} {_CORRECTED}"] * self._is_lost_to_correction(look)
+            if self._is_lost_to_correction(look):
+                yield f"{name} {_CORRECTED}"
         yield from self._unresolved(case)
         plan, stage = self.spec.plan, self.stage
         if plan and stage.rule == "fixed":
@@ -133,7 +135,7 @@ class Reasons:
                 f"Inconclusive. {case.variant} {self._change(*case.wins[0])}, but harm to "
                 f"{_names(case.open_questions)} is not ruled out."
             )
-        elif small := _small_gains(case):
+        elif small := case.small_gains:
             yield f"Inconclusive. {case.variant} {self._change(*small[0])}, {_TOO_SMALL}"
         elif not any(look.comparison.decides for _, look in case.primaries):
             yield f"Inconclusive. On this data, no test of {_names(case.primaries)} can be trusted."
@@ -158,9 +160,8 @@ class Reasons:
         return it.decides and (it.p_value or 0) < self.spec.alpha and not it.significant
 
     def _unresolved(self, case: Case) -> Iterator[str]:
-        for name, look in case.primaries + case.targets:
-            if look.suggests_harm and not case.is_descriptive:
-                yield f"{name} may be worse: {self._change(name, look, False)}."
+        for name, look in case.suspected_harms:
+            yield f"{name} may be worse: {self._change(name, look, False)}."
         for name, look in case.guarded("unresolved"):
             if look.comparison.decides and (margin := look.metric.margin):
                 size, loss = self._size(look, margin), self._loss_left(look, margin)
@@ -234,11 +235,6 @@ def _scale(look: Look) -> Size:
     is_tiny = max(map(abs, look.lift_bounds)) < 1e-4
     is_telling = not (is_tiny or (unbounded and has_interval))
     return Size(0, look.comparison.lift is not None and is_telling)
-
-
-def _small_gains(case: Case) -> Named:
-    better = [it for it in case.primaries if it[1].comparison.outcome == "better"]
-    return [it for it in better if it[1].rules_out_mde]
 
 
 def _names(looks: Named) -> str:

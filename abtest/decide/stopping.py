@@ -77,14 +77,14 @@ def stage_of(spec: Spec, found: Measurements, horizon: Horizon, watched: bool) -
     return Stage(
         rule,
         complete,
-        complete or early,
-        True,
-        units,
-        plan.units,
-        step,
-        days,
-        waiting,
-        bool(stalled),
+        may_ship=complete or early,
+        is_repeated=True,
+        units=units,
+        planned_units=plan.units,
+        step=step,
+        days=days,
+        waiting_for=waiting,
+        is_stalled=bool(stalled),
     )
 
 

@@ -37,8 +37,11 @@ class Case:
     @property
     def open_questions(self) -> Named:
         """Where harm is neither shown nor ruled out well enough to ship."""
-        suspected = [it for it in self._judged if it[1].suggests_harm]
-        return suspected + self.guarded("unresolved")
+        return self.suspected_harms + self.guarded("unresolved")
+
+    @property
+    def suspected_harms(self) -> Named:
+        return [it for it in self._judged if it[1].suggests_harm]
 
     @property
     def _judged(self) -> Named:
@@ -48,8 +51,15 @@ class Case:
     def wins(self) -> Named:
         if self.is_descriptive:
             return [it for it in self.primaries if it[1].comparison.significant]
-        better = [it for it in self.primaries if it[1].comparison.outcome == "better"]
-        return [(name, look) for name, look in better if not look.rules_out_mde]
+        return [it for it in self._gains if not it[1].rules_out_mde]
+
+    @property
+    def small_gains(self) -> Named:
+        return [it for it in self._gains if it[1].rules_out_mde]
+
+    @property
+    def _gains(self) -> Named:
+        return [it for it in self.primaries if it[1].comparison.outcome == "better"]
 
     def guarded(self, status: str) -> Named:
         return [it for it in self.guardrails if it[1].comparison.guardrail == status]
@@ -127,9 +137,9 @@ def facing(analysis: MetricAnalysis, rival: str | None, variant: str) -> Look:
         mirror = analysis.looks.get(keys.get((variant, str(rival)), ""))
         p_value = (mirror and mirror.adjusted_two_sided) or look.p_two_sided
         # A one-sided test that was run the other way round cannot find a win this way.
-        can_win = not mirror or analysis.metric.alternative == "two_sided"
-        look.comparison = replace(look.comparison, p_value=p_value if can_win else 1.0)
-        conclude(look, p_value if can_win else 1.0, p_value, analysis.spec.alpha)
+        p_of_win = 1.0 if mirror and analysis.metric.alternative != "two_sided" else p_value
+        look.comparison = replace(look.comparison, p_value=p_of_win)
+        conclude(look, p_of_win, p_value, analysis.spec.alpha)
     if analysis.spec.role_of(analysis.name) == "guardrail":
         guard(look)
     return look

@@ -76,23 +76,26 @@ class SampledSpelling:
         if mark := _shown_mark(cells):
             return mark
         unclear = [cell for cell in map(_bare, cells) if _EITHER.match(cell)]
-        commas, others = any("," in cell for cell in unclear), self._every_cell if unclear else []
-        is_european = _shown_mark([it for it in others if "," in it]) == "," or any(
-            cell.endswith("€") for cell in cells
-        )
+        commas = any("," in cell for cell in unclear)
         if not (commas or ";" in delimiters):
+            if unclear and self._looks_european(cells):
+                return None
             # A late 1,234 among whole numbers is a thousand only where commas also part the cells.
-            return None if unclear and is_european else "." if "," in delimiters else "unseen"
+            return "." if "," in delimiters else "unseen"
         if unclear:
             dialect = self.session.dialect
             telling = f"{dialect.matches(column.sql, '[.,]')} AND NOT " + dialect.matches(
                 column.sql, "^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"
             )
-            if mark := _shown_mark(self._some(column, telling)) or _shown_mark(others):
+            if mark := _shown_mark(self._some(column, telling)) or _shown_mark(self._every_cell):
                 return mark
         # Had the comma been a decimal mark, the other numbers would have had one too.
         groups = whole or len(unclear) < len(cells) or any(cell[0] in "$£" for cell in cells)
         return "." if commas and "," in delimiters and groups else None
+
+    def _looks_european(self, cells: list[str]) -> bool:
+        has_decimal_commas = _shown_mark([it for it in self._every_cell if "," in it]) == ","
+        return has_decimal_commas or any(cell.endswith("€") for cell in cells)
 
     def _date_style(self, column: Column) -> DateStyle | None:
         if self.source.date_format:
@@ -151,7 +154,7 @@ class SampledSpelling:
         cells = (cell.strip() for cell in self._sample.get(column, ()) if cell)
         return [cell for cell in cells if cell.lower() not in _EMPTY]
 
-    @property
+    @cached_property
     def _every_cell(self) -> list[str]:
         return [cell for column in self._sample for cell in self._sampled(column)]
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -88,11 +88,15 @@ class Folder:
     def forget_refusal(self, name: str) -> None:
         self._replace({f"{name}{REFUSED}": None})
 
-    def names(self) -> list[str]:
-        """Of every report and refusal."""
-        files = [*self.path.glob("*.json"), *self.path.glob(f"*{REFUSED}")]
-        ours = (it.name for it in files if _is_ours(it.name, self._content(it) or b""))
-        return sorted({name.removesuffix(REFUSED).removesuffix(".json") for name in ours})
+    def orphans(self, known: Container[str]) -> list[str]:
+        """The names of the reports and refusals that are not `known`."""
+        names = set()
+        for ending in (".json", REFUSED):
+            for file in self.path.glob(f"*{ending}"):
+                name = file.name.removesuffix(ending)
+                if name not in known and _is_ours(file.name, self._content(file) or b""):
+                    names.add(name)
+        return sorted(names)
 
     def _index_files(self) -> dict[str, str | None]:
         refusals = {

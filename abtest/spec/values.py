@@ -193,7 +193,7 @@ def _date_format(raw: object) -> str:
     if "%" not in text:
         for letters, code in {"yyyy": "Y", "yy": "y", "dd?": "d", "mm?": "m"}.items():
             text = re.sub(f"(?<!%){letters}", f"%{code}", text, count=1, flags=re.I)
-    if not (all(re.search(f"%-?[{codes}]", text) for codes in ("yY", "mbBj", "dj"))):
+    if not all(re.search(f"%-?[{codes}]", text) for codes in ("yY", "mbBj", "dj")):
         raise ValueError('needs a year, a month (%m) and a day, like "%d/%m/%Y".')
     return text
 

@@ -1,12 +1,11 @@
 import json
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import write
+from tests.helpers import commit_everything, write
 
 SPEC = "data: {path: d.csv, unit: user_id, variant: group, time: day}\nvariants: {control: old}\n"
 
@@ -71,19 +70,11 @@ def test_calibrate_finds_a_test_that_errs_and_is_repeatable(cli, frame):
 
 
 def test_the_review_loop(cli, frame):
-    def commit():
-        for arguments in (
-            "init",
-            "add -A",
-            "-c user.name=test -c user.email=test@test commit -m x",
-        ):
-            subprocess.run(["git", *arguments.split()], check=True, capture_output=True)
-
     text = SPEC + "plan: {start: 2026-03-01, units: 8000}\nmetrics: {bought: {type: conversion}}\n"
     write("t.yaml", text)
     frame[:6000].to_csv("d.csv", index=False)
     assert cli("run", "t.yaml")[0] == 0
-    commit()
+    commit_everything()
     assert "No rule, verdict or number changed." in cli("diff", "HEAD", "reports")[1]
 
     frame[:7000].to_csv("d.csv", index=False)

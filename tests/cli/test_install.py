@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.helpers import ROOT
+from tests.helpers import ROOT, commit_everything
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -21,12 +21,7 @@ def test_an_installed_copy_runs(folder, source):
         run(*pip, "wheel", "--no-deps", "--no-build-isolation", copy)
         (requirement,) = folder.glob("*.whl")
     else:
-        for arguments in (
-            "init",
-            "add -A",
-            "-c user.name=test -c user.email=test@test commit -m x",
-        ):
-            run("git", *arguments.split(), cwd=copy)
+        commit_everything(copy)
         requirement = f"git+{copy.as_uri()}"
     run(*pip, "install", "--no-deps", "--no-build-isolation", "--target", "site", requirement)
     shutil.rmtree(copy)

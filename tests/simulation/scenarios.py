@@ -3,6 +3,7 @@
 Rows are summed here and not in an engine, for speed. Other tests hold the engines to these sums.
 """
 
+import math
 from collections import Counter
 from dataclasses import replace
 from datetime import date, timedelta
@@ -28,6 +29,9 @@ from abtest.stats.boundaries import SingleLook
 from abtest.stats.summaries import OrderStatistics, Sums
 
 DAYS, START = 28, date(2026, 3, 2)
+UNITS = 11_200
+EFFECT = (1.959964 + 0.841621) * 2 / math.sqrt(UNITS)
+"""What one look at UNITS finds 80% of the time."""
 
 
 def spec_of(metrics, data=None, **keys):

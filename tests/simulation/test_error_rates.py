@@ -1,7 +1,6 @@
 """Limits allow for the simulation's own error: about 2.5 standard errors."""
 
 import json
-import math
 
 import numpy as np
 import pytest
@@ -11,11 +10,8 @@ from statsmodels.stats.proportion import samplesize_proportions_2indep_onetail
 
 from tests.helpers import write
 from tests.simulation import scenarios
+from tests.simulation.scenarios import EFFECT, UNITS
 from tests.stats.samples import run_counts
-
-UNITS = 11_200
-EFFECT = (1.959964 + 0.841621) * 2 / math.sqrt(UNITS)
-"""What one look at UNITS finds 80% of the time."""
 
 
 @pytest.mark.parametrize("name", [it for it in scenarios.ONE_LOOK if it != scenarios.HARDEST])
