@@ -141,4 +141,5 @@ def _stored_type(name: str) -> StoredType:
 
 def stored_column(name: str, type_name: str, sql: str | None = None) -> Column:
     sql, stored = sql or DuckDialect().quote(name), _stored_type(type_name)
-    return Column(name, f"CAST({sql} AS VARCHAR)" if stored == "text" else sql, stored)
+    cell = f"CAST({sql} AS VARCHAR)" if stored == "text" else sql
+    return Column(name, cell, stored, is_single=type_name == "FLOAT")

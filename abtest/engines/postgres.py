@@ -108,7 +108,8 @@ class Postgres(Engine):
             stored = "other" if known and known.array_oid == it.type_code else stored
             quoted = self.dialect.quote(it.name)
             cell = self.dialect.to_text(quoted) if stored == "text" else quoted
-            columns.append(Column(it.name, cell, stored))
+            is_single = known is not None and known.name == "float4"
+            columns.append(Column(it.name, cell, stored, is_single=is_single))
         return Relation(f"{sql} AS source", label, columns)
 
     def _run(self, query: str, key: KeyPath) -> "psycopg.Cursor[Any]":

@@ -119,12 +119,11 @@ class Spark(Engine):
         fields = self._run(lambda: self.session.sql(f"SELECT * FROM {sql} AS source").schema, key)
         columns = []
         for it in fields:
-            stored, quoted = (
-                _STORED.get(it.dataType.typeName(), "other"),
-                self.dialect.quote(it.name),
-            )
+            type_name, quoted = it.dataType.typeName(), self.dialect.quote(it.name)
+            stored = _STORED.get(type_name, "other")
             cell = self.dialect.to_text(quoted) if stored == "text" else quoted
-            columns += [Column(it.name, cell, stored)] * (it.name != _FILE_VARIANT)
+            if it.name != _FILE_VARIANT:
+                columns.append(Column(it.name, cell, stored, is_single=type_name == "float"))
         variant = _FILE_VARIANT if isinstance(source.path, dict) else None
         return Relation(f"{sql} AS source", label, columns, variant=variant)
 

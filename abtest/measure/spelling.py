@@ -73,6 +73,9 @@ class SampledSpelling:
         cells, delimiters = self._filled(column), self.relation.delimiters
         if {",", ";"} <= delimiters:  # The files come from different locales.
             return None
+        # Stored numbers have a point in any locale, so beside them only commas tell.
+        if column.number and _shown_mark([cell for cell in cells if "," in cell]) == ",":
+            return ","
         if mark := _shown_mark(cells):
             return mark
         unclear = [cell for cell in map(_bare, cells) if _EITHER.match(cell)]

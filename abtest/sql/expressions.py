@@ -5,6 +5,7 @@ None of the user's text reaches the query: columns are looked up, and literals a
 
 import logging
 import re
+from array import array
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
@@ -208,11 +209,11 @@ class _Compiler:
                 self.compared("=", subject, arm.this) if subject else self.to(arm.this, "flag")
                 for arm in arms
             ]
-            results = [self.to(branch, kind) for branch in _branches(node)]
+            results = self.operands(_branches(node), kind)
             whens = " ".join(f"WHEN {a} THEN {b}" for a, b in zip(tests, results, strict=False))
             otherwise = f" ELSE {results[-1]}" if len(results) > len(tests) else ""
             return f"(CASE {whens}{otherwise} END)"
-        operands = [self.to(branch, kind) for branch in _branches(node)]
+        operands = self.operands(_branches(node), kind)
         if len(operands) == 1:
             return operands[0]
         if isinstance(node, exp.Coalesce | exp.Nullif):
@@ -229,12 +230,28 @@ class _Compiler:
                 "compares a comparison. Join two with `and` or `or`, or use `between`."
             )
         kind = self.shared_kind([left, right]) or "number"
-        first = self.to(left, kind)
+        first, second = self.operands([left, right], kind)
         if kind == "text" and operator == "=" and right.is_string and right.name.strip():
             first = self.in_filter(left) or first
         if kind == "text" and operator[0] in "<>" and operator != "<>":
             first = self.dialect.by_code_point(first)
-        return f"({first} {operator} {self.to(right, kind)})"
+        return f"({first} {operator} {second})"
+
+    def operands(self, nodes: Sequence[Node], kind: Kind) -> list[str]:
+        """A 32-bit float holds 0.1 as a little more, so a 0.1 beside it is rounded the same way."""
+        operands = [self.to(node, kind) for node in nodes]
+        if kind == "number" and any(map(self.is_single, nodes)):
+            for at, node in enumerate(it.unnest() for it in nodes):
+                if node.is_number or node.is_string:
+                    operands[at] = self.dialect.number(array("f", [float(node.to_py())])[0])
+        return operands
+
+    def is_single(self, node: Node) -> bool:
+        if isinstance(node, exp.Column):
+            return self.column(node).is_single
+        inner = [node.this] if isinstance(node, exp.Abs | exp.Neg) else _branches(node)
+        varying = [it for it in inner if it.find(exp.Column)]
+        return bool(varying) and all(map(self.is_single, varying))
 
     def in_filter(self, node: Node) -> str | None:
         """A quicker form of a column, where nothing can tell a false test from an empty one."""
@@ -298,8 +315,8 @@ class _Compiler:
             return f"({low} AND {self.compared('<=', node.this, node.args['high'])})"
         if isinstance(node, exp.In) and node.expressions:
             kind = self.shared_kind([node.this, *node.expressions]) or "number"
-            choices = ", ".join(self.to(choice, kind) for choice in node.expressions)
-            return f"({self.to(node.this, kind)} IN ({choices}))"
+            subject, *choices = self.operands([node.this, *node.expressions], kind)
+            return f"({subject} IN ({', '.join(choices)}))"
         if type(node) not in _PATTERNS:
             raise self.not_allowed(node)
         if not (node.expression and node.expression.is_string):

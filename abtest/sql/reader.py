@@ -248,7 +248,10 @@ class Reader:
 
     def _parsed_number(self, column: Column, whole: bool) -> str:
         if column.type == "text":
-            return self.dialect.parse_number(column.sql, self.spelling.decimal_mark(column, whole))
+            mark = self.spelling.decimal_mark(column, whole)
+            parsed = self.dialect.parse_number(column.sql, mark)
+            is_in_doubt = column.number and mark in (",", None)
+            return f"COALESCE({column.number}, {parsed})" if is_in_doubt else parsed
         is_flag = column.type == "boolean"
         return self.dialect.double(f"CAST({column.sql} AS INT)" if is_flag else column.sql)
 

@@ -23,6 +23,10 @@ class Column:
     type: StoredType
     absent_from: str | None = None
     """One of the source's files that lacks this column."""
+    number: str | None = None
+    """In a text column of a workbook or JSON file, SQL for the cells that are stored as numbers."""
+    is_single: bool = False
+    """Whether it is a 32-bit float."""
 
 
 @dataclass(frozen=True)

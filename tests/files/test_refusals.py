@@ -125,11 +125,3 @@ def test_what_turns_up_after_the_first_rows(column, usual, late, message):
 def test_a_point_is_unclear_beside_decimal_commas():
     rows = [[*row, "3,5"] for row in with_column("amount", "1.200", "950", "3", "4")]
     assert "set `decimal`" in refusal(spec(saved(as_csv(rows, [*HEADER, "x"], delimiter="\t"))))
-
-
-def test_a_stored_number_is_not_read_with_the_texts_decimal_comma():
-    book = openpyxl.Workbook()
-    for row in [HEADER, *with_column("amount", "2,5", 1.125, "3,5", 4)]:
-        book.active.append(row)
-    book.save("d.xlsx")
-    assert "row 3" in refusal(spec("d.xlsx", decimal=","))

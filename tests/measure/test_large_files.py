@@ -130,3 +130,20 @@ def test_rows_whose_used_cells_are_all_empty_still_count(folder):
     metrics = {"x": {"type": "mean", "missing": "zero", "target": 1}}
     result = abtest.run({"data": {"path": "a.csv"}, "metrics": metrics})
     assert result.metrics["x"].groups["all"].value == 2.5
+
+
+@pytest.mark.parametrize("column", ["os", "search"])
+def test_quotes_late_in_a_tsv_that_has_no_quoting_swallow_no_rows(frame, column):
+    frame["search"] = "shoes"
+    frame.loc[60_000, column], frame.loc[60_100, column] = '"wide', '27"'
+    frame.to_csv("units.tsv", sep="\t", index=False, quoting=csv.QUOTE_NONE, quotechar=None)
+    assert_same("units.tsv", frame)
+
+
+@pytest.mark.parametrize("column", ["os", "search"])
+@pytest.mark.parametrize("cell", ['say "hi"', "two\nlines", "a\ttab"])
+def test_a_late_quoted_cell_in_a_tsv(frame, column, cell):
+    frame["search"] = "shoes"
+    frame.loc[60_000:60_020, column] = cell
+    frame.to_csv("units.tsv", sep="\t", index=False)
+    assert_same("units.tsv", frame)

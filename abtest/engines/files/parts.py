@@ -7,14 +7,14 @@ import csv
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from abtest.engines.files import records
 from abtest.engines.files.locate import DataFile
-from abtest.engines.files.records import Unreadable
+from abtest.engines.files.records import Stored, Unreadable
 from abtest.engines.files.tidy import Table
 from abtest.errors import KeyPath, refusal
 from abtest.spec.models import Source
@@ -35,6 +35,9 @@ class Part:
     encoding: str = "utf-8"
     totals: int = 0
     """Totals rows that were left out."""
+    has_stored: bool = False
+    """Whether any cell is `Stored`. A tidy file's last column has a 1 for each, and else a 0."""
+    quoted: bool = True
 
 
 @dataclass(frozen=True)
@@ -70,9 +73,11 @@ class TextFile:
                 rows = sum(1 for _ in table)
             except Unreadable:
                 return None
-        if not (rows and table.is_clean) or shape.padded or not shape.quoted:
+        if not (rows and table.is_clean) or shape.padded:
             return None
-        return Part(self.file.path, "csv", tuple(table.names), shape.delimiter)
+        # Only the whole of a TSV shows whether its quotes are text, unless they open it.
+        quoted = shape.delimiter != "\t" or head.startswith('"')
+        return Part(self.file.path, "csv", tuple(table.names), shape.delimiter, quoted=quoted)
 
     def tidied(self) -> Part:
         where = self.source.where
@@ -86,6 +91,9 @@ class TextFile:
                     objects = records.json_records(text.read().removeprefix("\ufeff"))
                     return tidy_part(Table(objects, None), self.index, self.scratch, None, encoding)
                 shape = records.csv_shape(head, self.source.delimiter, self.wanted)
+                if shape.delimiter == "\t":
+                    shape = replace(shape, quoted=not records.is_unquoted(text))
+                    text.seek(0)
                 table = Table(records.csv_records(text, shape), self.wanted, where)
                 return tidy_part(table, self.index, self.scratch, shape.delimiter, encoding)
 
@@ -131,7 +139,15 @@ def tidy_part(
     delimiter: str | None = None,
     encoding: str = "utf-8",
 ) -> Part:
-    first_place = index * LINES_PER_FILE
+    first_place, has_stored = index * LINES_PER_FILE, False
+
+    def mask(cells: list[str]) -> str:
+        nonlocal has_stored
+        if Stored not in map(type, cells):
+            return ""
+        has_stored = True
+        return "".join(["01"[type(cell) is Stored] for cell in cells])
+
     with NamedTemporaryFile(
         "w",
         dir=scratch,
@@ -141,5 +157,6 @@ def tidy_part(
         newline="",
         delete=False,
     ) as file:
-        csv.writer(file).writerows([*cells, first_place + line] for line, cells in table)
-    return Part(Path(file.name), "tidy", tuple(table.names), delimiter, encoding, table.totals)
+        csv.writer(file).writerows([*it, first_place + line, mask(it)] for line, it in table)
+    names = tuple(table.names)
+    return Part(Path(file.name), "tidy", names, delimiter, encoding, table.totals, has_stored)

@@ -12,7 +12,6 @@ from typing import Any
 
 from abtest.engines.files.locate import DataFile
 from abtest.errors import suggest
-from abtest.sql.spellings import EITHER_MARK
 from abtest.text import fold, shown
 
 Record = tuple[int, list[str]]
@@ -20,6 +19,7 @@ Record = tuple[int, list[str]]
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 60
 _SPACE = re.compile(r"\s*")
+_STRAY_QUOTE = re.compile(r'(?:^|\t)"(?:[^\t]*[^"\t])?(?:\t|$)')
 
 csv.field_size_limit(2**24)
 
@@ -28,6 +28,10 @@ class Unreadable(Exception):
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message)
         self.line = line
+
+
+class Stored(str):
+    """A decimal that a file holds as a number. Its point is one, however text there is spelt."""
 
 
 @dataclass(frozen=True)
@@ -70,14 +74,17 @@ def csv_shape(head: str, delimiter: str | None, wanted: frozenset[str]) -> CsvSh
     best = max(fits, key=lambda candidate: (*fits[candidate][:3], len(fits[candidate][3])))
     _, several, _, header = fits[best]
     padded = several and best != " " and all(name.startswith(" ") for name in header[1:])
-    return CsvShape(best if several or delimiter else None, padded, best != "\t" or _quotes(head))
+    return CsvShape(best if several or delimiter else None, padded)
 
 
-def _quotes(tab_separated: str) -> bool:
+def is_unquoted(tab_separated: Iterable[str]) -> bool:
     """Databases write TSV with no quoting, where an inch mark would swallow the rows after it."""
-    rows = [line.split("\t") for line in tab_separated.splitlines()[:-1] if line]
-    has_stray = any(it[:1] == '"' and it[1:][-1:] != '"' for cells in rows for it in cells)
-    return not (has_stray and len(set(map(len, rows))) == 1)
+    widths, has_stray = set(), False
+    for line in tab_separated:
+        if line := line.rstrip("\r\n"):
+            widths.add(line.count("\t"))
+            has_stray = has_stray or ('"' in line and _STRAY_QUOTE.search(line) is not None)
+    return has_stray and len(widths) == 1
 
 
 def csv_records(lines: Iterable[str], shape: CsvShape) -> Iterator[Record]:
@@ -121,7 +128,7 @@ def mapping_records(mappings: Iterable[tuple[int, dict[str, Any]]]) -> list[Reco
 def json_records(text: str) -> list[Record]:
     """JSON Lines, a list of objects (perhaps in a wrapper), or an object of columns."""
     # Numbers stay as they were written, so that long ids keep every digit.
-    decoder = json.JSONDecoder(parse_float=_with_clear_point, parse_int=str, parse_constant=str)
+    decoder = json.JSONDecoder(parse_float=Stored, parse_int=str, parse_constant=str)
     values: list[tuple[int, Any]] = []
     end, line, counted = 0, 1, 0
     while (start := end + len(_SPACE.match(text, end).group())) < len(text):  # type: ignore[union-attr]
@@ -200,17 +207,12 @@ def workbook_records(file: DataFile, wanted: frozenset[str]) -> Iterator[Record]
         raise Unreadable(f"cannot be opened as a workbook: {error}. Save it again.") from None
 
 
-def _with_clear_point(number: str) -> str:
-    """A stored 1.125 must not be taken, beside text like 2,5, for a thousand."""
-    return f"{number}0" if number[-4:-3] == "." and re.match(EITHER_MARK, number) else number
-
-
 def _cell_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, float):
         # Workbooks hold every number as a float, ids included.
-        return str(int(value)) if value.is_integer() else _with_clear_point(repr(value))
+        return str(int(value)) if value.is_integer() else Stored(value)
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, timedelta):

@@ -17,7 +17,15 @@ from abtest.engines.files.parts import HEAD_BYTES, Part, TextFile, tidy_part
 from abtest.engines.files.tidy import Table
 from abtest.errors import KeyPath, refusal
 from abtest.spec.models import Source
-from abtest.sql.relation import LINES_PER_FILE, PLACE, Column, Projection, Relation, StoredType
+from abtest.sql.relation import (
+    LINES_PER_FILE,
+    PLACE,
+    Column,
+    Projection,
+    Relation,
+    StoredType,
+    when,
+)
 from abtest.text import TOTAL, fold
 
 Fetch = Callable[[str], list[Row]]
@@ -99,12 +107,24 @@ class FileSource:
             types = {column.type for column in present}
             stored = types.pop() if len(types) == 1 else _widest(types)
             alias = aliases.add(str(key), present[0].name)
-            columns[key] = Column(present[0].name, alias, stored, next(iter(lacking), None))
+            columns[key] = Column(
+                present[0].name,
+                alias,
+                stored,
+                absent_from=next(iter(lacking), None),
+                number=f"stored_{alias}" if any(it.number for it in present) else None,
+                is_single=all(it.is_single for it in present),
+            )
         selects = []
         for scan, found in zip(scans, keyed, strict=True):
             cells = [
                 f"{_converted(found[key], column.type) if key in found else 'NULL'} AS {column.sql}"
                 for key, column in columns.items()
+            ]
+            cells += [
+                f"{(key in found and found[key].number) or 'NULL::DOUBLE'} AS {column.number}"
+                for key, column in columns.items()
+                if column.number
             ]
             variant = _DIALECT.text(scan.variant or "")
             cells += [f"{scan.place} AS {PLACE}", f"{variant} AS file_variant"]
@@ -134,7 +154,7 @@ class FileSource:
         for index, (part, file) in enumerate(zip(self.parts, self.files, strict=True)):
             if part.format == "json" and not part.names:
                 part = self.parts[index] = _with_keys(part, fetch) or self.texts[index].tidied()
-            groups[part.format, part.names, part.delimiter, file.variant].append(index)
+            groups[part.format, part.names, part.delimiter, part.quoted, file.variant].append(index)
         return [self._text_scan(indices, numbers) for indices in groups.values()]
 
     def _text_scan(self, indices: list[int], numbers: frozenset[str]) -> _Scan:
@@ -144,28 +164,45 @@ class FileSource:
         kinds = ["DOUBLE" if fold(name) in numbers else "VARCHAR" for name in part.names]
         types = ", ".join(map("{}: '{}'".format, own, kinds))
         pinned = "auto_detect=false, hive_partitioning=false, compression='none'"
-        quoting = "quote='\"', escape='\"', comment=''"
+        quote = "'\"'" if part.quoted else "''"
+        quoting = f"quote={quote}, escape={quote}, comment=''"
         place, where = _file_place(indices), "TRUE"
+        stored: list[str | None] = [None] * len(own)
         if part.format == "tidy":
-            call = f"read_csv({paths}, columns={{{types}, place: 'BIGINT'}}, header=false, "
-            call += f"delim=',', new_line='\\r\\n', {quoting}, {pinned}, "
+            call = f"read_csv({paths}, columns={{{types}, place: 'BIGINT', mask: 'VARCHAR'}}, "
+            call += f"header=false, delim=',', new_line='\\r\\n', {quoting}, {pinned}, "
             # Threads cannot always tell where a row starts when its cells hold line breaks.
             longest = min(max(self.parts[it].path.stat().st_size for it in indices) + 99, 2**24)
             call += f"parallel=false, max_line_size={longest}, buffer_size={2 * longest})"
             place = "place"
+            if any(self.parts[index].has_stored for index in indices):
+                stored = [
+                    when(f"mask[{at}] = '1'", _DIALECT.double(it)) for at, it in enumerate(own, 1)
+                ]
         elif part.format == "csv":
             delimiter = _DIALECT.text(part.delimiter or "\t")
             call = f"read_csv({paths}, columns={{{types}}}, header=true, delim={delimiter}, "
             call += f"{quoting}, {pinned}, buffer_size=8000000)"
             where = self._stopping_at_odd_rows(part.names, kinds)
+            if not part.quoted:
+                own = [
+                    it if kind == "DOUBLE" else _stopping_at_quotes(it)
+                    for it, kind in zip(own, kinds, strict=True)
+                ]
         else:
+            kinds = [kind.replace("VARCHAR", "JSON") for kind in kinds]
             types = ", ".join(map("{}: '{}'".format, map(_DIALECT.text, part.names), kinds))
             call = f"read_json({paths}, columns={{{types}}}, format='auto', records=true, {pinned})"
+            keys = list(map(_DIALECT.quote, part.names))
+            stored = [f"TRY_CAST({_DIALECT.to_text(key)} AS DOUBLE)" for key in keys]
             own = [
-                name if kind == "DOUBLE" else f"NULLIF({name}, '')"
-                for name, kind in zip(map(_DIALECT.quote, part.names), kinds, strict=True)
+                key if kind == "DOUBLE" else _json_text(key)
+                for key, kind in zip(keys, kinds, strict=True)
             ]
-        columns = [Column(name, sql, "text") for name, sql in zip(part.names, own, strict=True)]
+        columns = [
+            Column(name, sql, "text", number=number)
+            for name, sql, number in zip(part.names, own, stored, strict=True)
+        ]
         return _Scan(call, file.name, file.variant, columns, place, where)
 
     def _stopping_at_odd_rows(self, names: Sequence[str], kinds: Sequence[str]) -> str:
@@ -257,6 +294,15 @@ def _with_keys(part: Part, fetch: Fetch) -> Part | None:
     names = {name for name, _ in found}
     distinct = len(set(map(fold, names))) == len(names) and all(names)
     return replace(part, names=tuple(sorted(names))) if names and distinct else None
+
+
+def _stopping_at_quotes(cell: str) -> str:
+    return f"CASE WHEN {cell} LIKE '\"%' THEN ERROR('') ELSE {cell} END"
+
+
+def _json_text(cell: str) -> str:
+    spelt = _DIALECT.to_text(cell)
+    return f"CASE WHEN {spelt} LIKE '\"%' THEN NULLIF({cell} ->> '$', '') ELSE {spelt} END"
 
 
 def _file_place(indices: list[int]) -> str:
