@@ -266,7 +266,7 @@ class Result:
     sql: list[str] = field(default_factory=list)
 
     def to_json(self) -> str:
-        return stable_json.dumps(self)
+        return stable_json.dumps(self.rounded())
 
     @staticmethod
     def from_json(text: str | bytes) -> Result:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from types import NoneType
 from typing import Any
 
 
@@ -10,7 +11,20 @@ class OnOneLine:
 
 
 def dumps(value: Any) -> str:
-    return _json_text(_plain(value), 0) + "\n"
+    """Of a value that has been `rounded`."""
+    return _text(value, "\n") + "\n"
+
+
+def rounded(value: Any) -> Any:
+    if isinstance(value, float):
+        return _round(value)
+    if value is None or isinstance(value, (str, int)):
+        return value
+    if isinstance(value, dict):
+        return {key: rounded(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return type(value)(map(rounded, value))
+    return type(value)(**rounded(vars(value)))
 
 
 def _round(number: float) -> float | None:
@@ -23,55 +37,28 @@ def _round(number: float) -> float | None:
     return float(f"{float(f'{number:.{min(digits + 4, 15)}g}'):.{digits}g}") + 0.0
 
 
-def rounded(value: Any) -> Any:
-    if isinstance(value, float):
-        return _round(value)
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, dict):
-        return {key: rounded(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(map(rounded, value))
-    return type(value)(**rounded(vars(value)))
+_quoted = json.JSONEncoder(ensure_ascii=False).encode
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, float):
-        # One spelling for whole numbers, whether they were computed or read back.
-        number = _round(value)
-        return (
-            int(number)
-            if number is not None and number.is_integer() and abs(number) < 1e15
-            else number
-        )
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    fields = value if isinstance(value, dict) else vars(value)
-    plain = {key: _plain(item) for key, item in fields.items()}
-    return _OneLine(plain) if isinstance(value, OnOneLine) else plain
-
-
-class _OneLine(dict[str, Any]):
-    pass
-
-
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
-
-
-def _json_text(value: Any, depth: int) -> str:
-    if type(value) in (float, int):
-        return repr(value)
+def _text(value: Any, indent: str) -> str:
+    """`indent` starts a line at this depth, and is empty for what stays on one line."""
     if value is None:
         return "null"
-    if type(value) is dict and value:
-        items = [f"{_encode(key)}: {_json_text(item, depth + 1)}" for key, item in value.items()]
-        opening, closing = "{}"
-    elif isinstance(value, list) and value and isinstance(value[0], str | list | dict):
-        items = [_json_text(item, depth + 1) for item in value]
-        opening, closing = "[]"
+    if isinstance(value, float):
+        # One spelling for whole numbers, whether they were computed or read back.
+        return repr(int(value) if value.is_integer() and abs(value) < 1e15 else value)
+    if isinstance(value, str):
+        return _quoted(value)
+    if isinstance(value, int):
+        return str(value).lower()
+    is_list = isinstance(value, (list, tuple))
+    has_numbers = is_list and (not value or isinstance(value[0], (int, float, NoneType)))
+    inner = "" if has_numbers or isinstance(value, OnOneLine) else indent and f"{indent}  "
+    if is_list:
+        items, (opening, closing) = [_text(item, inner) for item in value], "[]"
     else:
-        return _encode(value)
-    indent = "\n" + "  " * depth
-    return f"{opening}{indent}  {f',{indent}  '.join(items)}{indent}{closing}"
+        fields = (value if isinstance(value, dict) else vars(value)).items()
+        items, (opening, closing) = [f"{_quoted(k)}: {_text(it, inner)}" for k, it in fields], "{}"
+    if not (inner and items):
+        return f"{opening}{', '.join(items)}{closing}"
+    return f"{opening}{inner}{f',{inner}'.join(items)}{indent}{closing}"

@@ -1,7 +1,7 @@
 """Picks the test for one comparison, runs it, and says why."""
 
-from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from abtest.decide import doubts
 from abtest.decide.doubts import ENOUGH_UNITS, SKEWED, TOO_SKEWED
@@ -20,8 +20,7 @@ LEAST_EXPECTED = 5
 _NAMED = "The spec names this test."
 
 
-@dataclass(frozen=True)
-class Tested:
+class Tested(NamedTuple):
     test: str
     why: str
     evidence: Evidence | Untestable
@@ -100,7 +99,7 @@ def _run_test(sample: Sample, baseline: str | None, variant: str) -> Tested:
     effect = tested.evidence.effect if isinstance(tested.evidence, Evidence) else value - base
     why = tested.why if metric.test == "auto" else _NAMED
     is_thin = tested.is_thin or _is_thin(sample, [it for it in (baseline, variant) if it])
-    return replace(tested, why=why, effect=effect, lift=lift_of(effect, base), is_thin=is_thin)
+    return tested._replace(why=why, effect=effect, lift=lift_of(effect, base), is_thin=is_thin)
 
 
 def _is_thin(sample: Sample, variants: list[str]) -> bool:
@@ -132,7 +131,7 @@ def _rates(sample: Sample, baseline: str | None, variant: str, target: float) ->
         evidence = proportions.chi_square(control, treatment, sample.metric.continuity)
         tested = Tested("chi_square", why, evidence)
     if expected < 1:
-        return replace(tested, doubt="an expected count is under 1, which needs `test: fisher`")
+        return tested._replace(doubt="an expected count is under 1, which needs `test: fisher`")
     return tested
 
 

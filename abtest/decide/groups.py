@@ -30,7 +30,7 @@ def group_of(sample: Sample, variant: str, categories: list[str], tail: float) -
         sd = math.sqrt(arm.squares / arm.df) if arm.df else None
         group = replace(group, sd=sd, sd_mle=math.sqrt(arm.squares / arm.observations))
     if sigma := sample.metric.sigma:
-        arm = replace(with_spread(arm, sigma**2), df=math.inf)
+        arm = with_spread(arm, sigma**2)._replace(df=math.inf)
     bounds = sample.rate(variant).wilson(tail) if sample.is_binomial else arm.interval(tail)
     unadjusted = raw.value if sample.adjusted else None
     return replace(group, value=arm.value, ci=reported(bounds), unadjusted=unadjusted)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,8 +25,7 @@ POWER = 0.8
 Pair = tuple[str | None, str]
 
 
-@dataclass(frozen=True)
-class _Part:
+class _Part(NamedTuple):
     sample: Sample
     looks: dict[str, Look]
 

@@ -1,8 +1,8 @@
 """Where an experiment stands in its plan, and so what a look at it may conclude."""
 
 import math
-from dataclasses import dataclass
 from datetime import date, timedelta
+from typing import NamedTuple
 
 from abtest.formatting import iso
 from abtest.measure.measurements import Horizon, Measurements, Slice
@@ -17,8 +17,7 @@ _LAG = timedelta(days=2)
 """How far a table may trail the exposures before an early `ship` waits for it."""
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(NamedTuple):
     rule: Stopping
     complete: bool
     may_ship: bool

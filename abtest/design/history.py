@@ -1,6 +1,5 @@
 """A spec's metrics on data from before its experiment, which has no variants and no plan."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from abtest.engines.connect import connect
@@ -18,7 +17,7 @@ def measure_history(loaded: LoadedSpec, file: Path | None) -> Measurements:
         elsewhere = dict.fromkeys(("rows", "table", "query", "connection"))
         data = data.model_copy(update=elsewhere | {"path": [str(file.resolve())]})
     spec = loaded.spec.model_copy(update={"data": data, "plan": None, "segments": []})
-    with connect(replace(loaded, spec=spec)) as engine:
+    with connect(loaded._replace(spec=spec)) as engine:
         columns = [fold(column.name) for column in engine.relations["data"].columns]
         if not (data.mapped_variants or fold(data.variant or "") in columns):
             unassigned = data.model_copy(update={"variant": None})

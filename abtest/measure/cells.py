@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +19,7 @@ Breakdown = dict[Any, Array]
 """For each value of a key, the sums as [variant][place]."""
 
 
-@dataclass(frozen=True)
-class Cells:
+class Cells(NamedTuple):
     keys: list[Row]
     """Each cell's variant, then its value of every other key."""
     sums: Array

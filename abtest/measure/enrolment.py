@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date, timedelta
+from typing import NamedTuple
 
 from abtest.errors import refusal
 from abtest.measure.diagnosis import refuse_faults
@@ -26,8 +27,7 @@ _MOST_GROUPS = 5000
 _MANY_ROWS = 3_000_000
 
 
-@dataclass(frozen=True)
-class Enrolment:
+class Enrolment(NamedTuple):
     scope: Scope
     labels: Labels
     closed: date | None

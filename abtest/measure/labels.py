@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from abtest.errors import AbtestError, refusal, suggest
 from abtest.formatting import count
@@ -16,8 +16,7 @@ from abtest.text import TOTAL, fold, shown
 _EMPTY_LABELS = ("n/a", "#n/a", "<na>", "nan", "null", "\\n")
 
 
-@dataclass(frozen=True)
-class Labels:
+class Labels(NamedTuple):
     variants: list[str]
     control: str | None
     spellings: dict[str, int]

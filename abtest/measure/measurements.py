@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import date
+from typing import NamedTuple
 
 from abtest.result import Clip, LeftOut
 from abtest.stats.summaries import Array, Histogram, OrderStatistics, RankSums, Sums
@@ -9,8 +10,7 @@ from abtest.stats.summaries import Array, Histogram, OrderStatistics, RankSums, 
 OTHER, MISSING = "(other)", "(missing)"
 
 
-@dataclass(frozen=True)
-class Horizon:
+class Horizon(NamedTuple):
     """The last day that may be read, and whether someone vouched that the data reaches it."""
 
     last_day: date | None = None

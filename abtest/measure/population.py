@@ -1,8 +1,8 @@
 """The relation of units: exposures joined to their tables, and what that left out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import date
+from typing import NamedTuple
 
 from abtest.errors import refusal
 from abtest.measure.diagnosis import refuse_faults
@@ -24,8 +24,7 @@ _TABLE_STEPS = {
 }
 
 
-@dataclass(frozen=True)
-class Population:
+class Population(NamedTuple):
     queries: UnitQueries
     units: Units
     relation: str

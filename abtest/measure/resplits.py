@@ -6,6 +6,7 @@ That is as random as dealing units, and its cost does not grow with them.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,8 +32,7 @@ _BUCKETS = 20_000
 _MOST_VALUES = 2_000_000
 
 
-@dataclass(frozen=True)
-class _Values:
+class _Values(NamedTuple):
     """Each bucket's count of each distinct value."""
 
     buckets: NDArray[np.intp]
@@ -112,8 +112,7 @@ class Pool:
             arms = zip(ARMS, totals, strict=False)
             yield Slice(
                 {
-                    arm: replace(
-                        whole,
+                    arm: whole._replace(
                         observations=it[0],
                         totals=it,
                         products=np.array([it, it[[1, 1]]]),

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -30,8 +30,7 @@ _MOST_SPELLINGS = 1000
 Side = Literal["value", "numerator", "denominator"]
 
 
-@dataclass(frozen=True)
-class Levels:
+class Levels(NamedTuple):
     """A text column with its rare values folded."""
 
     sql: str
@@ -39,8 +38,7 @@ class Levels:
     is_folded: bool
 
 
-@dataclass(frozen=True)
-class Clipping:
+class Clipping(NamedTuple):
     kind: Literal["cap", "floor"]
     side: Side
     bound: Bound

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import date
+from typing import NamedTuple
 
 from markupsafe import Markup
 
@@ -13,8 +13,7 @@ _INSET = 4  # Percent of the width, left free at each end for the outer labels.
 _TIMELINE_HEIGHT, _TIMELINE_TOP = 150, 10
 
 
-@dataclass(frozen=True)
-class Scale:
+class Scale(NamedTuple):
     low: float
     high: float
     ticks: list[float]

@@ -1,7 +1,7 @@
 """What an analyst needs to audit a metric: its groups, its tests, and what changed its values."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from abtest import formatting
 from abtest.formatting import NOTHING, number
@@ -9,23 +9,20 @@ from abtest.report import wording
 from abtest.result import Clip, Comparison, CountTable, Metric, Omnibus, Result
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     """The first column holds labels, and the others numbers."""
 
     header: list[str]
     rows: list[list[str]]
 
 
-@dataclass(frozen=True)
-class TestDetails:
+class TestDetails(NamedTuple):
     title: str
     facts: list[tuple[str, str]]
     counts: Table | None
 
 
-@dataclass(frozen=True)
-class MetricDetails:
+class MetricDetails(NamedTuple):
     name: str
     description: str | None
     groups: Table

@@ -3,9 +3,8 @@
 import json
 import subprocess
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from abtest.errors import AbtestError, Problem
 from abtest.formatting import p_equals
@@ -30,8 +29,7 @@ _RULES = (
 _ROLES = ("primary", "guardrail", "secondary")
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(NamedTuple):
     results: dict[str, Result]
     refusals: dict[str, str]
 

@@ -1,7 +1,7 @@
 """The list of every experiment in a folder, with those that need attention first."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from abtest.formatting import NOTHING
 from abtest.report import wording
@@ -19,8 +19,7 @@ _URGENCY = [
 ]
 
 
-@dataclass(frozen=True)
-class IndexRow:
+class IndexRow(NamedTuple):
     name: str
     title: str
     status: Badge

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import jinja2
 from markupsafe import Markup
 
-from abtest import __version__
+from abtest import __version__, stable_json
 from abtest.errors import AbtestError, Problem, suggest
 from abtest.report import SIGNATURE, markdown
 from abtest.report.index import IndexRow
@@ -37,7 +37,7 @@ class Renderer:
         view = ReportView(result)
         endings = [".html", ".md"] + [".svg"] * bool(view.charted)
         files = {it: self._render(f"report{it}.j2", view=view, result=result) for it in endings}
-        return {".json": result.to_json(), **files}
+        return {".json": stable_json.dumps(result), **files}
 
     def index(self, rows: list[IndexRow]) -> dict[str, str]:
         return {it: self._render(f"index{it}.j2", rows=rows) for it in (".html", ".md")}

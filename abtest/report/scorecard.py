@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from markupsafe import Markup
 
@@ -14,8 +15,7 @@ Entry = tuple[str, Comparison, dict[str, Group]]
 """A row's label, its comparison, and the groups that it compares."""
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     label: str
     baseline: str
     value: str

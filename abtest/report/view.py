@@ -1,8 +1,8 @@
 """One experiment as templates see it: every word chosen and every number rounded."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import yaml
 from markupsafe import Markup
@@ -22,23 +22,20 @@ _CHECKS = {
 }
 
 
-@dataclass(frozen=True)
-class CheckView:
+class CheckView(NamedTuple):
     name: str
     status: Badge
     message: str
 
 
-@dataclass(frozen=True)
-class Timeline:
+class Timeline(NamedTuple):
     metric: str
     label: str
     is_secondary: bool
     drawing: partial[Markup]
 
 
-@dataclass(frozen=True)
-class SegmentView:
+class SegmentView(NamedTuple):
     name: str
     deciding: list[Block]
     secondary: list[Block]

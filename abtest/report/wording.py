@@ -1,14 +1,13 @@
 """What reports call verdicts, tests and outcomes, and how they write effects."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from abtest import formatting
 from abtest.formatting import NOTHING
 from abtest.result import Comparison, Effect, Interval, Metric, Progress, Size
 
 
-@dataclass(frozen=True)
-class Badge:
+class Badge(NamedTuple):
     """A status as a symbol and words, so that its colour is never the only sign."""
 
     tone: str

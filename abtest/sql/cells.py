@@ -1,8 +1,8 @@
 """The query that turns units into cells: for each group, the sums that every metric needs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 from abtest.sql.dialect import Dialect
 from abtest.sql.relation import Projection, nested, select, when
@@ -11,8 +11,7 @@ ZERO = 0
 """The index of a sum that is known to be zero, and is not asked for."""
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """One number that each unit has, already less its origin."""
 
     sql: str
@@ -23,8 +22,7 @@ class Entry:
     """Whether its values have so few bits that they and their products add up with no rounding."""
 
 
-@dataclass(frozen=True)
-class Vector:
+class Vector(NamedTuple):
     """What one metric needs to know of each unit."""
 
     entries: Sequence[Entry]
@@ -38,8 +36,7 @@ class Vector:
     """The spread of the row's units about the first entry, which is their mean."""
 
 
-@dataclass(frozen=True)
-class Places:
+class Places(NamedTuple):
     """Where in a cell a vector's sums are. Position 0 of the vector counts units."""
 
     observations: int

@@ -1,8 +1,7 @@
 """The few things that engines spell differently. Everything else is SQL that they share."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from abtest.sql.relation import StoredType
 
@@ -11,8 +10,7 @@ EMPTY_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-
 """What exports write for an empty number, flag or time. In a text column these are text."""
 
 
-@dataclass(frozen=True)
-class DateStyle:
+class DateStyle(NamedTuple):
     day_first: bool | None = None
     """None reads no date that starts with a day or a month as a number."""
     pattern: str | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from abtest.sql.layout import Rows
 from abtest.sql.reader import Rule
@@ -9,8 +10,7 @@ from abtest.sql.reader import Rule
 NO_FAULT = "CAST(NULL AS INT)"
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(NamedTuple):
     """A rule, with the rows that it was applied to."""
 
     rule: Rule

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from abtest.errors import AbtestError, KeyPath, Problem, refusal
 from abtest.spec.models import Metric, Source, Spec, source_key
@@ -40,8 +40,7 @@ class Rows:
         return self.time or POSITION
 
 
-@dataclass(frozen=True)
-class Attribute:
+class Attribute(NamedTuple):
     """A segment or covariate: one value for each unit."""
 
     source: str
@@ -54,8 +53,7 @@ class Attribute:
         return self.source, self.value.sql, self.is_covariate
 
 
-@dataclass(frozen=True)
-class MetricRows:
+class MetricRows(NamedTuple):
     """A metric's part of one row, and how a unit's rows are rolled up."""
 
     source: str

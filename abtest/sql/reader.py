@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
 from abtest.errors import AbtestError, KeyPath, refusal, suggest
 from abtest.sql import clock
@@ -34,8 +34,7 @@ class Spelling(Protocol):
         """None when the times are numbers."""
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     """Rows for which `broken` holds are refused.
 
     `message` may use {rows}, and {value}: the `example` of the first such row, or the cell as the
@@ -50,7 +49,7 @@ class Rule:
 
     def where(self, condition: str | None) -> "Rule":
         """The same rule, for only the rows that meet the condition."""
-        return replace(self, broken=f"{condition} AND {self.broken}") if condition else self
+        return self._replace(broken=f"{condition} AND {self.broken}") if condition else self
 
 
 @dataclass

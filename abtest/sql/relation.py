@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Kind = Literal["number", "flag", "text", "time"]
 """What a value means. A flag is a boolean; a time is microseconds since 1970 in UTC."""
@@ -16,8 +16,7 @@ PLACE, POSITION = "row_place", "row_position"
 LINES_PER_FILE = 2**40
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(NamedTuple):
     name: str
     sql: str
     type: StoredType

@@ -1,8 +1,9 @@
 """From rows to units: first exposure, the join to each table, windows and roll-up."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import timedelta
+from typing import NamedTuple
 
 from abtest.spec.models import Spec
 from abtest.sql import clock
@@ -40,8 +41,7 @@ class Scope:
         return rows.time and self.close and f"{rows.time} < {self.close}"
 
 
-@dataclass(frozen=True)
-class UnitMetric:
+class UnitMetric(NamedTuple):
     """A metric's columns in the relation of units. Its sides are NULL where it has no value."""
 
     sides: list[str]
@@ -53,8 +53,7 @@ class UnitMetric:
     """Whether values are sums of several rows, and so carry rounding that depends on the order."""
 
 
-@dataclass(frozen=True)
-class Units:
+class Units(NamedTuple):
     """One row per unit, or per row of aggregated data.
 
     Besides the columns named here it has unit, variant, day, cluster, weight, is_current, is_kept
@@ -162,7 +161,7 @@ class UnitQueries:
         for metric_name, metric in self.layout.metrics.items():
             if metric.source == name and self.is_joined(metric):
                 befores = [it.before for it in self.spec.metrics[metric_name].covariates]
-                metric = replace(metric, where=metric.where and tests.add(metric.where, "wanted"))
+                metric = metric._replace(where=metric.where and tests.add(metric.where, "wanted"))
                 for before in [None, *filter(None, befores)]:
                     period = self.period(metric, before)
                     periods.append(period := period and tests.add(period, "in time"))
@@ -285,7 +284,7 @@ class UnitQueries:
         """Adds the metric's aggregates to `own`, and gives each side's value in terms of them."""
         usable, lost = self._usable(metric, period), all_of(period, metric.where, metric.dropped)
         if metric.roll_up == "count" or (metric.roll_up == "rows" and grouped):
-            metric = replace(metric, sides=[self.dialect.double("1")] * len(metric.sides))
+            metric = metric._replace(sides=[self.dialect.double("1")] * len(metric.sides))
         if not grouped:
             values = [when(usable, side) for side in metric.sides]
         elif metric.roll_up == "first":

@@ -6,7 +6,7 @@ the delta method's, which for a plain mean is the usual one with n - 1.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,7 @@ _VALUE_NOISE = 1e-14
 _COLLINEAR = 1e-9
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(NamedTuple):
     """`variance` is that of the estimate, and NaN when one observation cannot give it."""
 
     value: float
@@ -51,8 +50,7 @@ class Estimate:
         return self.value - half, self.value + half
 
 
-@dataclass(frozen=True)
-class Adjusted:
+class Adjusted(NamedTuple):
     estimates: dict[str, Estimate]
     coefficients: list[float | None]
     """None for a covariate that is constant, or collinear with earlier ones."""
@@ -99,7 +97,7 @@ def _with_leverage(found: Estimate, sums: Sums, cubes: Array) -> Estimate:
     third = float(cubes @ size @ size @ size)
     if not (second > 0 and third > 0):
         return found
-    return replace(found, effective=second**3 / third**2, leverage=min(third / second, 1.0))
+    return found._replace(effective=second**3 / third**2, leverage=min(third / second, 1.0))
 
 
 def adjust(groups: Mapping[str, Sums], raw: Mapping[str, Estimate]) -> Adjusted | None:
@@ -142,8 +140,7 @@ def adjust(groups: Mapping[str, Sums], raw: Mapping[str, Estimate]) -> Adjusted 
         squares = squares if squares > _SUM_NOISE * 100 * arm.squares and arm.squares else 0.0
         df = arm.df * spare / (spare + len(kept))
         gap = means[name] - overall
-        estimates[name] = replace(
-            arm,
+        estimates[name] = arm._replace(
             value=arm.value - float(slopes @ gap),
             variance=squares / df / arm.observations,
             df=df,

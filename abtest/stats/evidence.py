@@ -1,19 +1,17 @@
 """The one shape that every test returns, so that sides, stopping and verdicts are written once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 Bounds = tuple[float, float]
 """An end is infinite where nothing bounds it."""
 
 
-@dataclass(frozen=True)
-class Untestable:
+class Untestable(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(NamedTuple):
     """One look's test of "no effect". The callables take the probability left in one tail."""
 
     effect: float

@@ -1,7 +1,6 @@
 """t and z tests of a difference between two estimates."""
 
 import math
-from dataclasses import replace
 from itertools import zip_longest
 
 from abtest.stats.distributions import critical, upper_tail
@@ -35,8 +34,8 @@ def half_width(control: Estimate, treatment: Estimate, cautious: bool) -> float:
         if any(arm.leverage > 0.99 or arm.effective < 1.01 for arm in arms):
             return math.inf
         arms = [
-            replace(
-                it, variance=it.variance / (1 - it.leverage) ** 2, df=min(it.df, it.effective - 1)
+            it._replace(
+                variance=it.variance / (1 - it.leverage) ** 2, df=min(it.df, it.effective - 1)
             )
             for it in arms
         ]
@@ -57,7 +56,7 @@ def known_sigma(control: Estimate, treatment: Estimate, sigma: float) -> Evidenc
 
 
 def with_spread(arm: Estimate, unit_variance: float) -> Estimate:
-    return replace(arm, variance=unit_variance / arm.observations)
+    return arm._replace(variance=unit_variance / arm.observations)
 
 
 def effect_variance(control: Estimate, treatment: Estimate) -> float:

@@ -8,7 +8,6 @@ differences of means that are not there, so a t test that allows for skew sets a
 """
 
 import math
-from dataclasses import replace
 
 from scipy import special
 
@@ -42,8 +41,7 @@ def permutation(control: Estimate, treatment: Estimate) -> Evidence | Untestable
 
     def scaled(log_ratio: float, side: int) -> float:
         factor = math.exp(-log_ratio)
-        rescaled = replace(
-            treatment,
+        rescaled = treatment._replace(
             variance=treatment.variance * factor**2,
             squares=treatment.squares * factor**2,
             cubes=(treatment.cubes or 0) * factor**3,

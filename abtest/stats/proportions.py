@@ -1,7 +1,7 @@
 """Tests of conversion rates, with the score intervals that invert them."""
 
 import math
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -14,8 +14,7 @@ from abtest.stats.summaries import Array
 _FAR = 50  # Standard deviations, or log ratios, beyond which nothing is left to count.
 
 
-@dataclass(frozen=True)
-class Rate:
+class Rate(NamedTuple):
     conversions: float
     units: float
 
@@ -101,7 +100,7 @@ def chi_square(control: Rate, treatment: Rate, continuity: bool) -> Evidence | U
     if isinstance(evidence, Untestable):
         return evidence
     squared = (evidence.statistic or 0.0) ** 2
-    return replace(evidence, statistic=squared, df=1, critical_value=lambda at: critical(at) ** 2)
+    return evidence._replace(statistic=squared, df=1, critical_value=lambda at: critical(at) ** 2)
 
 
 def fisher(control: Rate, treatment: Rate) -> Evidence | Untestable:
@@ -113,8 +112,7 @@ def fisher(control: Rate, treatment: Rate) -> Evidence | Untestable:
     counts = _support(centre, max(0, converted - control.units), min(converted, drawn))
     steps = (converted - counts) * (drawn - counts)
     steps /= (counts + 1) * (control.units - converted + counts + 1)
-    return replace(
-        _exactly(evidence, counts, steps, treatment.conversions),
+    return _exactly(evidence, counts, steps, treatment.conversions)._replace(
         interval_note="The intervals are continuity-corrected score intervals, and do not invert "
         "Fisher's test.",
     )
@@ -129,8 +127,8 @@ def target_score(rate: Rate, target: float) -> Evidence:
 def binomial(rate: Rate, target: float) -> Evidence:
     counts = _support(rate.units * target, 0, rate.units)
     steps = (rate.units - counts) / (counts + 1) * target / (1 - target)
-    return replace(
-        _exactly(_against(rate, target, 0.0, exact=True), counts, steps, rate.conversions),
+    evidence = _against(rate, target, 0.0, exact=True)
+    return _exactly(evidence, counts, steps, rate.conversions)._replace(
         interval_note="The intervals are Clopper and Pearson's, which invert each one-sided test.",
     )
 
@@ -172,8 +170,7 @@ def _exactly(evidence: Evidence, counts: Array, steps: Array, observed: float) -
     chances = np.exp(logs - logs.max())
     chances /= chances.sum()
     as_likely = chances[counts == observed].sum() * (1 + 1e-9)
-    return replace(
-        evidence,
+    return evidence._replace(
         p_greater=min(1.0, float(chances[counts >= observed].sum())),
         p_less=min(1.0, float(chances[counts <= observed].sum())),
         exact_p=min(1.0, float(chances[chances <= as_likely].sum())),

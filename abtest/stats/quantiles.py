@@ -6,7 +6,7 @@ standard error, that keeps its level when values are tied and the quantile sits 
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from abtest.stats.distributions import critical, upper_tail
 from abtest.stats.evidence import Bounds, Evidence, Untestable, lift_of
@@ -18,8 +18,7 @@ _LEAST_BEYOND = 5
 _LARGEST_STATISTIC = 37.0
 
 
-@dataclass(frozen=True)
-class Quantile:
+class Quantile(NamedTuple):
     order: OrderStatistics
     level: float
 

@@ -1,7 +1,6 @@
 """Rank tests. They say which variant tends to be larger, and nothing of how much."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -24,8 +23,7 @@ def welch_ranks(ranks: RankSums, of_means: Evidence) -> Evidence | Untestable:
     evidence = welch(*arms)
     if isinstance(evidence, Untestable):
         return evidence
-    return replace(
-        evidence,
+    return evidence._replace(
         effect=of_means.effect,
         lift=of_means.lift,
         interval=of_means.interval,
@@ -52,8 +50,7 @@ def mann_whitney(ranks: RankSums, of_means: Evidence) -> Evidence | Untestable:
     def critical_value(tail: float) -> float:
         return pairs / 2 + math.copysign(0.5 + critical(tail) * error, excess)
 
-    return replace(
-        of_means,
+    return of_means._replace(
         p_greater=p_greater,
         p_less=p_less,
         statistic=wins,

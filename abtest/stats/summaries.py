@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +10,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 
 
-@dataclass(frozen=True)
-class Sums:
+class Sums(NamedTuple):
     """Sums over independent observations: units, or clusters if those were randomised.
 
     An observation is a vector of totals over its units. The first entry counts the units. The
@@ -36,8 +36,7 @@ class Sums:
         return 3 if self.is_ratio else 2
 
 
-@dataclass(frozen=True)
-class RankSums:
+class RankSums(NamedTuple):
     """Two variants ranked together, ties sharing their mean rank. Pairs are control, treatment."""
 
     counts: tuple[float, float]
@@ -50,8 +49,7 @@ class RankSums:
         return RankSums(self.counts[::-1], self.ranks[::-1], self.squares[::-1], self.has_ties)
 
 
-@dataclass(frozen=True)
-class Histogram:
+class Histogram(NamedTuple):
     """Values in narrow bins, with each bin's count, mean and variance (over n)."""
 
     counts: Array

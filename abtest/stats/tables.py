@@ -1,7 +1,7 @@
 """Chi-square tests on tables of counts, with variants as rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,7 @@ from abtest.stats.evidence import Untestable
 from abtest.stats.summaries import Array, Sums
 
 
-@dataclass(frozen=True)
-class ChiSquare:
+class ChiSquare(NamedTuple):
     statistic: float
     df: float
     observed: Array
@@ -98,7 +97,7 @@ def rao_scott(test: ChiSquare, groups: Sequence[Sums], columns: Array) -> ChiSqu
     df = max(len(groups) - 1, 1) * trace**2 / squares
     spare = sum(group.observations - 1 for group in groups)
     statistic = test.statistic * trace / squares
-    return replace(test, statistic=statistic, df=df, df_denominator=df * spare)
+    return test._replace(statistic=statistic, df=df, df_denominator=df * spare)
 
 
 def _pearson(observed: Array, expected: Array, df: float, continuity: bool) -> ChiSquare:

@@ -6,10 +6,9 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from tempfile import NamedTemporaryFile
-from typing import IO
+from typing import IO, NamedTuple
 
 from abtest.errors import KeyPath, refusal, suggest
 from abtest.spec.models import Source
@@ -27,8 +26,7 @@ _FORMATS = {
 _KNOWN = "CSV, TSV, Parquet, JSON, JSON Lines or xlsx, perhaps gzipped or zipped"
 
 
-@dataclass(frozen=True)
-class DataFile:
+class DataFile(NamedTuple):
     path: Path
     name: str
     """As the spec names it, so that messages do not depend on where the run is."""
@@ -52,8 +50,8 @@ def locate(source: Source, folders: Sequence[Path], scratch: Path, key: KeyPath)
         raise refusal("applies only to workbooks.", *key[:-1], "sheet")
     if isinstance(source.sheet, dict):
         sheets = source.sheet.items()
-        return [replace(file, variant=v, sheet=sheet) for file in unpacked for v, sheet in sheets]
-    return [replace(file, sheet=source.sheet) for file in unpacked]
+        return [file._replace(variant=v, sheet=sheet) for file in unpacked for v, sheet in sheets]
+    return [file._replace(sheet=source.sheet) for file in unpacked]
 
 
 def _expand(pattern: str, folders: Sequence[Path], key: KeyPath) -> list[tuple[Path, str]]:
@@ -110,7 +108,7 @@ def _unpacked(file: DataFile, scratch: Path, key: KeyPath) -> DataFile:
         raise refusal(f"{file.name} cannot be unpacked: {reason}. Export it again.", *key) from None
     if _suffix(inner) not in (*_FORMATS, ""):
         raise refusal(f"{file.name} is not named like {_KNOWN}.", *key)
-    return replace(file, path=path, format=_FORMATS.get(_suffix(inner), "csv"))
+    return file._replace(path=path, format=_FORMATS.get(_suffix(inner), "csv"))
 
 
 def _only_member(archive: zipfile.ZipFile, file: DataFile, key: KeyPath) -> str:

@@ -7,10 +7,11 @@ import csv
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from typing import NamedTuple
 
 from abtest.engines.files import records
 from abtest.engines.files.locate import DataFile
@@ -25,8 +26,7 @@ HEAD_BYTES = 2**17
 _TAIL_BYTES = 2**13
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     path: Path
     format: str
     """csv or json, read in place; or tidy."""
@@ -92,7 +92,7 @@ class TextFile:
                     return tidy_part(Table(objects, None), self.index, self.scratch, None, encoding)
                 shape = records.csv_shape(head, self.source.delimiter, self.wanted)
                 if shape.delimiter == "\t":
-                    shape = replace(shape, quoted=not records.is_unquoted(text))
+                    shape = shape._replace(quoted=not records.is_unquoted(text))
                     text.seek(0)
                 table = Table(records.csv_records(text, shape), self.wanted, where)
                 return tidy_part(table, self.index, self.scratch, shape.delimiter, encoding)

@@ -5,10 +5,9 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from abtest.engines.files.locate import DataFile
 from abtest.errors import suggest
@@ -34,8 +33,7 @@ class Stored(str):
     """A decimal that a file holds as a number. Its point is one, however text there is spelt."""
 
 
-@dataclass(frozen=True)
-class CsvShape:
+class CsvShape(NamedTuple):
     delimiter: str | None
     """None for a file with one column."""
     padded: bool

@@ -5,7 +5,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -293,7 +293,7 @@ def _with_keys(part: Part, fetch: Fetch) -> Part | None:
         return None
     names = {name for name, _ in found}
     distinct = len(set(map(fold, names))) == len(names) and all(names)
-    return replace(part, names=tuple(sorted(names))) if names and distinct else None
+    return part._replace(names=tuple(sorted(names))) if names and distinct else None
 
 
 def _stopping_at_quotes(cell: str) -> str:
