@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from abtest.engines.connect import connect
 from abtest.errors import refusal
 from abtest.measure.measurements import Calendar, Horizon, Measurements
+from abtest.report.folder import Folder, Report
 from abtest.result import Result
 from abtest.spec.loader import LoadedSpec, load
 from abtest.spec.models import Spec
@@ -40,6 +42,15 @@ def run(
     return evaluate(loaded, horizon_of(loaded.spec, last_day), frame=data)
 
 
+def report(loaded: LoadedSpec, folder: Folder, as_of: date | None, repeats: bool) -> Report:
+    """Follows on from the folder's last report, and writes nothing. `repeats` keeps its day."""
+    spec, previous = loaded.spec, folder.read(loaded.spec.name)
+    horizon = horizon_of(spec, as_of)
+    if repeats and previous and not as_of:
+        horizon = _horizon_to_repeat(spec, previous)
+    return folder.render(evaluate(loaded, horizon, previous, preload=["abtest.report.render"]))
+
+
 def evaluate(
     loaded: LoadedSpec,
     horizon: Horizon,
@@ -61,16 +72,15 @@ def measure_spec(
     loaded: LoadedSpec, horizon: Horizon, frame: object = None, preload: Sequence[str] = ()
 ) -> Measurements:
     """`preload` names modules to import in a thread, as Python is idle while the engine works."""
-    from abtest.engines.connect import connect
-
     spec = loaded.spec
     if spec.plan and horizon.last_day and horizon.last_day < spec.plan.start:
         from abtest.measure.pipeline import no_units
 
         return no_units(spec, Calendar(as_of=horizon.last_day if horizon.given else None))
     with loaded.locating_errors(), ThreadPoolExecutor(1) as pool:
+        opening = connect(loaded, frame)
         pipeline = pool.submit(import_module, "abtest.measure.pipeline")
-        with connect(loaded, frame) as engine:
+        with opening as engine:
             pipeline.result()
             from abtest.measure.pipeline import measure
 
@@ -85,7 +95,7 @@ def horizon_of(spec: Spec, as_of: date | None) -> Horizon:
     return Horizon()
 
 
-def horizon_to_repeat(spec: Spec, report: Result) -> Horizon:
+def _horizon_to_repeat(spec: Spec, report: Result) -> Horizon:
     """The horizon that gives this report again, unless the spec or its rows have changed."""
     if report.as_of:
         return Horizon(date.fromisoformat(report.as_of), report.as_of_given)

@@ -1,12 +1,13 @@
 """The command line: arguments, terminal output and exit codes. Nothing else prints."""
 
 import atexit
-import gc
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+
+from abtest.cli.tuning import tune_process
 
 DONE, REFUSED, GATE, INTERRUPTED = 0, 1, 3, 130  # argparse exits with 2 itself.
 
@@ -37,11 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def program() -> int:
     """`main`, with the settings that suit a process of its own."""
-    # Imports make only objects that live on, so collecting among them is time lost.
-    gc.set_threshold(500_000, 20, 100)
-    # Our matrices are tiny, and idle BLAS threads would spin on the engine's cores.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Looking for them reads every package.
+    tune_process()
     # Spark warns of its own future, and of each failure that it then raises.
     warnings.filterwarnings("ignore", module="pyspark")
     for stream in (sys.stdout, sys.stderr):

@@ -8,8 +8,9 @@ from pathlib import Path
 from abtest import runner
 from abtest.cli import DONE, GATE, REFUSED, terminal
 from abtest.cli.specs import Names, spec_files
+from abtest.cli.workers import prepared_ahead
 from abtest.errors import AbtestError
-from abtest.report.folder import Folder
+from abtest.report.folder import Folder, Report
 from abtest.result import Result
 from abtest.spec.loader import load, report_name
 
@@ -17,7 +18,11 @@ from abtest.spec.loader import load, report_name
 def run(options: Namespace) -> int:
     files, names = spec_files(options.specs), Names()
     folder = Folder(options.out, options.templates)
-    statuses = {_run_one(file, options, folder, names) for file in files}
+    with prepared_ahead(files, options) as reports:
+        statuses = {
+            _run_one(file, report, options, folder, names)
+            for file, report in zip(files, reports, strict=True)
+        }
     if not options.specs:  # Every spec has run, so any other report has lost its own.
         for name in folder.orphans(names):
             if name in folder:
@@ -34,20 +39,20 @@ def run(options: Namespace) -> int:
     return REFUSED if REFUSED in statuses else max(statuses, default=DONE)
 
 
-def _run_one(file: Path, options: Namespace, folder: Folder, names: Names) -> int:
+def _run_one(
+    file: Path, report: Report | None, options: Namespace, folder: Folder, names: Names
+) -> int:
     try:
-        with terminal.working(str(file)):
-            loaded = load(file)
-            spec = loaded.spec
-            names.claim(spec.name, file)
-            previous = folder.read(spec.name)
-            horizon = runner.horizon_of(spec, options.as_of)
-            if options.check and previous and not options.as_of:
-                horizon = runner.horizon_to_repeat(spec, previous)
-            result = runner.evaluate(loaded, horizon, previous, preload=["abtest.report.render"])
-            stale = folder.differences(result) if options.check else []
-            if not options.check:
-                folder.write(result)
+        if report:
+            names.claim(report.result.name, file)
+        else:
+            with terminal.working(str(file)):
+                loaded = load(file)
+                names.claim(loaded.spec.name, file)
+                report = runner.report(loaded, folder, options.as_of, options.check)
+        stale = folder.differences(report) if options.check else []
+        if not options.check:
+            folder.write(report)
     except AbtestError as error:
         terminal.refused(error)
         name = report_name(file)
@@ -55,7 +60,7 @@ def _run_one(file: Path, options: Namespace, folder: Folder, names: Names) -> in
             with suppress(AbtestError):  # The folder's own fault has been, or will be, reported.
                 folder.record_refusal(name, error)
         return REFUSED
-    _show(result)
+    _show(result := report.result)
     if stale:
         terminal.warn(f"{file}: out of date: {', '.join(stale)}. Run abtest run, and commit them.")
     verdict = result.recommendation.verdict

@@ -15,9 +15,8 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _EXTRAS = {"postgresql": "postgres", "postgres": "postgres", "sc": "spark", "spark": "spark"}
 
 
-@contextmanager
-def connect(loaded: LoadedSpec, frame: object = None) -> Iterator[Engine]:
-    """`frame` stands in for the source of `data`."""
+def connect(loaded: LoadedSpec, frame: object = None) -> AbstractContextManager[Engine]:
+    """Imports the driver now, and opens it on entry. `frame` stands in for the source of `data`."""
     spec = loaded.spec
     connections = {
         name: source.connection or spec.data.connection
@@ -35,8 +34,15 @@ def connect(loaded: LoadedSpec, frame: object = None) -> Iterator[Engine]:
         raise refusal("must be a postgresql://, sc:// or spark:// URL, or a .duckdb file.", *key)
     if extra and len(used) < len(spec.sources):
         raise refusal("cannot be joined to local data. Put every source on the server.", *key)
+    return _keeping_secrets(_open(loaded, frame, url, extra, key), url, typed)
+
+
+@contextmanager
+def _keeping_secrets(
+    opening: AbstractContextManager[Engine], url: str, typed: str
+) -> Iterator[Engine]:
     try:
-        with _open(loaded, frame, url, extra, key) as engine:
+        with opening as engine:
             yield engine
     except AbtestError as error:
         secrets = _secrets(url, typed)

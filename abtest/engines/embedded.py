@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import duckdb
-import numpy as np
 
 from abtest.engines import repeats
 from abtest.engines.base import Engine, Row
@@ -63,10 +62,10 @@ class Embedded(Engine):
         return self._reading(lambda: repeats.has_repeats(self.connection.execute, query))
 
     def fetch_if_unique(self, query: str) -> list[Row] | None:
-        prints = ", LIST(HASH(unit)) FILTER (WHERE unit IS NOT NULL)\nFROM "
+        prints = ", LIST(HASH(unit))\nFROM "  # A FILTER would cost as much again.
         found = self._reading(lambda: self._parsing("", query.replace("\nFROM ", prints, 1)))
         *columns, lists = (it.tolist() for it in found.values())
-        if repeats.repeated(np.concatenate([it for it in lists if it is not None])):
+        if repeats.repeated(lists, ignored=self.fetch("SELECT HASH(NULL)")[0][0]):
             return None
         return list(zip(*columns, strict=True))
 

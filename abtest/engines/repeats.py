@@ -29,7 +29,8 @@ def has_repeats(run: Run, query: str) -> bool:
     passes = -(-count // _FINGERPRINTS_AT_ONCE)
     for part in range(passes):
         share = f"AND HASH(unit) % {passes} = {part}" if passes > 1 else ""
-        if twice := repeated(*run(f"SELECT HASH(unit) FROM {units} {share}").fetchnumpy().values()):
+        prints = run(f"SELECT HASH(unit) FROM {units} {share}").fetchnumpy()
+        if twice := repeated(list(prints.values())):
             # Two ids can share a fingerprint.
             suspects = f"AND HASH(unit) IN ({', '.join(map(str, twice))})"
             if row("COUNT(*) > COUNT(DISTINCT unit)", suspects)[0]:
@@ -37,9 +38,11 @@ def has_repeats(run: Run, query: str) -> bool:
     return False
 
 
-def repeated(prints: Any) -> list[int]:
-    """Some of the values that the array holds more than once."""
-    ordered = prints if prints.flags.writeable else prints.copy()
-    ordered.sort()
-    twice: list[int] = ordered[1:][ordered[1:] == ordered[:-1]][:100].tolist()
-    return twice
+def repeated(arrays: list[Any], ignored: int | None = None) -> list[int]:
+    """Some of the values that the arrays hold more than once."""
+    import numpy as np  # Late, so that the engine can start while this is imported.
+
+    prints = np.concatenate(arrays)
+    prints.sort()
+    twice = prints[1:][prints[1:] == prints[:-1]]
+    return list(map(int, twice[twice != ignored][:100]))

@@ -1,11 +1,15 @@
 """Everything that the data had to say. No row, and no connection, outlives this."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from datetime import date
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from abtest.result import Clip, LeftOut
-from abtest.stats.summaries import Array, Histogram, OrderStatistics, RankSums, Sums
+
+if TYPE_CHECKING:  # NumPy is imported later, while the engine starts.
+    from abtest.stats.summaries import Array, Histogram, OrderStatistics, RankSums, Sums
 
 OTHER, MISSING = "(other)", "(missing)"
 

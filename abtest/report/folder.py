@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from abtest.errors import AbtestError, Problem
 from abtest.report import SIGNATURE
@@ -17,6 +17,12 @@ if TYPE_CHECKING:
     from abtest.report.render import Renderer
 
 REFUSED = ".refused.txt"
+
+
+class Report(NamedTuple):
+    result: Result
+    files: dict[str, str | None]
+    """Each one's text, by name. None stands for a file that should not exist."""
 
 
 def parse_report(content: bytes, file: str) -> Result | None:
@@ -66,24 +72,26 @@ class Folder:
             self._known[name] = None if content is None else parse_report(content, str(file))
         return self._known[name]
 
-    def write(self, result: Result) -> None:
+    def render(self, result: Result) -> Report:
         result = result.rounded()
-        self._replace(self._files(result))
-        self._known[result.name] = result
+        files = {".svg": None, REFUSED: None} | self.renderer.report(result)
+        return Report(result, {f"{result.name}{ending}": text for ending, text in files.items()})
 
-    def differences(self, result: Result) -> list[str]:
+    def write(self, report: Report) -> None:
+        self._replace(report.files)
+        self._known[report.result.name] = report.result
+
+    def differences(self, report: Report) -> list[str]:
         """The files that `write` would change."""
-        files = self._files(result.rounded())
-        return [name for name, text in files.items() if not self._holds(name, text)]
+        return [name for name, text in report.files.items() if not self._holds(name, text)]
 
     def record_refusal(self, name: str, error: AbtestError) -> None:
         """Keeps the last good report, but not as if it were today's."""
         text = "\n".join(str(problem.without_folder()) for problem in error.problems)
         self._replace({f"{name}{REFUSED}": f"{text}\n"})
         if last := self.read(name):
-            stale = replace(last, name=name, out_of_date=text)
-            self._replace(self._files(stale) | {f"{name}{REFUSED}": f"{text}\n"})
-            self._known[name] = stale
+            stale = self.render(replace(last, name=name, out_of_date=text))
+            self.write(stale._replace(files=stale.files | {f"{name}{REFUSED}": f"{text}\n"}))
 
     def forget_refusal(self, name: str) -> None:
         self._replace({f"{name}{REFUSED}": None})
@@ -118,11 +126,6 @@ class Folder:
 
     def index_differences(self) -> list[str]:
         return [name for name, text in self._index_files().items() if not self._holds(name, text)]
-
-    def _files(self, result: Result) -> dict[str, str | None]:
-        """None stands for a file that should not exist."""
-        files = {".svg": None, REFUSED: None} | self.renderer.report(result)
-        return {f"{result.name}{ending}": text for ending, text in files.items()}
 
     def _holds(self, name: str, text: str | None) -> bool:
         content = self._content(self.path / name)

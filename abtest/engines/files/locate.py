@@ -2,6 +2,7 @@
 
 import glob
 import gzip
+import math
 import re
 import zipfile
 import zlib
@@ -11,7 +12,8 @@ from tempfile import NamedTemporaryFile
 from typing import IO, NamedTuple
 
 from abtest.errors import KeyPath, refusal, suggest
-from abtest.spec.models import Source
+from abtest.spec.loader import LoadedSpec
+from abtest.spec.models import Source, source_key
 from abtest.text import shown
 
 MOST_UNPACKED_BYTES = 20 * 10**9
@@ -35,7 +37,27 @@ class DataFile(NamedTuple):
     sheet: str | None = None
 
 
+def local_bytes(loaded: LoadedSpec) -> float:
+    """The size of the files that a spec reads. A database counts as infinite."""
+    total = 0.0
+    for name, source in loaded.spec.sources.items():
+        key = (*source_key(name), "path")
+        files = _matches(source, loaded.folders(key), key)
+        total += math.inf if source.connection else sum(it.path.stat().st_size for it in files)
+    return total
+
+
 def locate(source: Source, folders: Sequence[Path], scratch: Path, key: KeyPath) -> list[DataFile]:
+    unpacked = [_unpacked(file, scratch, key) for file in _matches(source, folders, key)]
+    if source.sheet and any(file.format != "workbook" for file in unpacked):
+        raise refusal("applies only to workbooks.", *key[:-1], "sheet")
+    if isinstance(source.sheet, dict):
+        sheets = source.sheet.items()
+        return [file._replace(variant=v, sheet=sheet) for file in unpacked for v, sheet in sheets]
+    return [file._replace(sheet=source.sheet) for file in unpacked]
+
+
+def _matches(source: Source, folders: Sequence[Path], key: KeyPath) -> list[DataFile]:
     by_variant = source.path if isinstance(source.path, dict) else {None: source.path or []}
     files: dict[Path, DataFile] = {}
     for variant, patterns in by_variant.items():
@@ -45,13 +67,7 @@ def locate(source: Source, folders: Sequence[Path], scratch: Path, key: KeyPath)
                 raise refusal(f"{name} is given for two variants.", *key)
     if len(files) > MOST_FILES:
         raise refusal(f"matches more than {MOST_FILES:,} files, the limit.", *key)
-    unpacked = [_unpacked(file, scratch, key) for file in files.values()]
-    if source.sheet and any(file.format != "workbook" for file in unpacked):
-        raise refusal("applies only to workbooks.", *key[:-1], "sheet")
-    if isinstance(source.sheet, dict):
-        sheets = source.sheet.items()
-        return [file._replace(variant=v, sheet=sheet) for file in unpacked for v, sheet in sheets]
-    return [file._replace(sheet=source.sheet) for file in unpacked]
+    return list(files.values())
 
 
 def _expand(pattern: str, folders: Sequence[Path], key: KeyPath) -> list[tuple[Path, str]]:

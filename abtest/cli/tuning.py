@@ -1,0 +1,29 @@
+"""Settings that make a process of our own start sooner. A caller of `abtest.run` keeps its own."""
+
+import gc
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import LazyLoader
+
+# SciPy's `from numpy import *` loads these, in a quarter of its whole time, and then uses none.
+_SELDOM_USED = ("numpy.f2py", "numpy.testing", "numpy.polynomial", "numpy.ctypeslib")
+
+
+class _OnFirstUse:
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, _: object = None, /) -> ModuleSpec | None:
+        found = PathFinder.find_spec(name, path) if name in _SELDOM_USED else None
+        if found and found.loader:
+            found.loader = LazyLoader(found.loader)
+        return found
+
+
+def tune_process() -> None:
+    # Imports make only objects that live on, so collecting among them is time lost.
+    gc.set_threshold(500_000, 20, 100)
+    # Our matrices are tiny, and idle BLAS threads would spin on the engine's cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Looking for them reads every package.
+    sys.meta_path.insert(0, _OnFirstUse)

@@ -1,0 +1,67 @@
+"""Many small specs at once. Each is mostly Python, and so keeps only one core busy."""
+
+import os
+import signal
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from itertools import repeat
+from pathlib import Path
+from threading import Thread
+
+from abtest import runner
+from abtest.cli.tuning import tune_process
+from abtest.engines.files.locate import local_bytes
+from abtest.errors import AbtestError
+from abtest.report.folder import Folder, Report
+from abtest.spec.loader import load
+
+_SPECS_PER_WORKER = 15
+"""With fewer, its imports would take longer than its work."""
+_MOST_WORKERS = 4
+_SMALL_BYTES = 20 * 10**6
+"""Larger data keeps every core busy by itself, and may need all of the memory."""
+
+_folder = cache(Folder)
+
+
+@contextmanager
+def prepared_ahead(files: Sequence[Path], options: Namespace) -> Iterator[Iterator[Report | None]]:
+    """Each file's report in turn, or None where it is left to the caller. Nothing is written."""
+    workers = min(len(files) // _SPECS_PER_WORKER, os.cpu_count() or 1, _MOST_WORKERS)
+    if workers < 2:
+        yield repeat(None, len(files))
+        return
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    # Not forked, as a copy of a process that has opened DuckDB would lack its threads.
+    pool = ProcessPoolExecutor(workers, get_context("spawn"), _start_worker)
+    try:
+        yield pool.map(partial(_prepare_if_small, options=options), files)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _prepare_if_small(file: Path, options: Namespace) -> Report | None:
+    with suppress(AbtestError):  # The caller meets the refusal again, and records it.
+        loaded = load(file)
+        if local_bytes(loaded) < _SMALL_BYTES:
+            folder = _folder(options.out, options.templates)
+            return runner.report(loaded, folder, options.as_of, options.check)
+    return None
+
+
+def _start_worker() -> None:
+    tune_process()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The command answers Ctrl-C, and then stops us.
+    Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    from multiprocessing import parent_process
+
+    if parent := parent_process():
+        parent.join()
+        os._exit(1)
