@@ -1,5 +1,6 @@
 """Many small specs at once. Each is mostly Python, and so keeps only one core busy."""
 
+import atexit
 import os
 import signal
 from argparse import Namespace
@@ -39,7 +40,7 @@ def prepared_ahead(files: Sequence[Path], options: Namespace) -> Iterator[Iterat
     # Not forked, as a copy of a process that has opened DuckDB would lack its threads.
     pool = ProcessPoolExecutor(workers, get_context("spawn"), _start_worker)
     try:
-        yield pool.map(partial(_prepare_if_small, options=options), files)
+        yield pool.map(partial(_prepare_if_small, options=options), files, chunksize=3)
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -55,6 +56,7 @@ def _prepare_if_small(file: Path, options: Namespace) -> Report | None:
 
 def _start_worker() -> None:
     tune_process()
+    atexit.register(os._exit, 0)  # Last, once temporary folders have gone. Unloading is slow.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The command answers Ctrl-C, and then stops us.
     Thread(target=_end_with_parent, daemon=True).start()
 

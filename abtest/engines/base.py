@@ -22,8 +22,8 @@ class Engine(ABC):
         """Something to select the query's rows from, stored if the engine can store it."""
         return f"(\n{query}\n)"
 
-    def has_repeats(self, query: str) -> bool:
-        """Whether the query's one column, `unit`, holds a value twice."""
+    def has_repeats(self, query: str, rows: float) -> bool:
+        """Whether the query's one column, `unit`, holds a value twice in at most about `rows`."""
         counts = f"SELECT COUNT(unit) - COUNT(DISTINCT unit) FROM (\n{query}\n) AS units"
         return bool(self.fetch(counts)[0][0])
 

@@ -58,7 +58,9 @@ class Embedded(Engine):
         self._reading(lambda: self._parsing(f"CREATE OR REPLACE TEMP TABLE {name} AS ", query))
         return name
 
-    def has_repeats(self, query: str) -> bool:
+    def has_repeats(self, query: str, rows: float) -> bool:
+        if rows <= repeats.FEW_ROWS:
+            return super().has_repeats(query, rows)
         return self._reading(lambda: repeats.has_repeats(self.connection.execute, query))
 
     def fetch_if_unique(self, query: str) -> list[Row] | None:

@@ -9,6 +9,8 @@ from abtest.engines.duckdb_dialect import stored_column
 
 Run = Callable[[str], duckdb.DuckDBPyConnection]
 
+FEW_ROWS = 20_000
+"""Up to here, planning these queries takes longer than one plain DISTINCT."""
 _MOST_BITS = 10**9 - 1
 _FINGERPRINTS_AT_ONCE = 12_000_000
 

@@ -1,5 +1,6 @@
 """Which rows of `data` are in the experiment: the labels, the plan's dates, and repeated units."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -24,7 +25,7 @@ NO_VARIANT = "(none)"
 WHERE_STEP = "data: `where`"
 _STEPS = ("enrolled", WHERE_STEP, "before the plan's start", "after enrolment closed")
 _MOST_GROUPS = 5000
-_MANY_ROWS = 3_000_000
+_MANY_ROWS, _PEEK = 3_000_000, 10_000
 
 
 class Enrolment(NamedTuple):
@@ -58,8 +59,7 @@ def enrol(session: Session, spec: Spec, layout: Layout, horizon: Horizon) -> Enr
     labels = resolve(spec, data.reader, enrolled)
     scope = replace(scope, variants=labels.spellings)
     if data.unit and enrolled:
-        peek = sum(enrolled.values()) > _MANY_ROWS
-        scope = replace(scope, repeats=has_repeats(session, layout, scope, peek))
+        scope = replace(scope, repeats=has_repeats(session, layout, scope, sum(enrolled.values())))
     if scope.repeats:
         _require_roll_ups(spec, layout)
     latest = [latest for step, _, _, _, latest in census if step != 1] if data.time else []
@@ -143,15 +143,15 @@ def _day_reached(
     return None
 
 
-def has_repeats(session: Session, layout: Layout, scope: Scope, peek: bool = False) -> bool:
+def has_repeats(session: Session, layout: Layout, scope: Scope, rows: float = math.inf) -> bool:
     data = layout.data
     if any(metric.window and metric.source == "data" for metric in layout.metrics.values()):
         scope = replace(scope, close=None)  # Later rows still count, while their window is open.
     ids = select([f"{data.unit} AS unit"], data.typed, scope.enrolled(data))
     # Logs repeat their units at once, which the first rows show at no cost.
-    if peek and session.has_repeats(f"{ids}\nLIMIT 10000"):
+    if _MANY_ROWS < rows < math.inf and session.has_repeats(f"{ids}\nLIMIT {_PEEK}", _PEEK):
         return True
-    return session.has_repeats(ids)
+    return session.has_repeats(ids, rows)
 
 
 def _require_roll_ups(spec: Spec, layout: Layout) -> None:

@@ -17,6 +17,7 @@ from abtest.sql.layout import Layout, Rows
 from abtest.sql.relation import nested, select, when
 from abtest.sql.units import COUNTED, FILTERED, OUTSIDE, UNMATCHED, UnitQueries, Units
 
+SAMPLE_UNITS = 200
 _TABLE_STEPS = {
     FILTERED: "`where`",
     UNMATCHED: "no analysed unit",
@@ -29,6 +30,8 @@ class Population(NamedTuple):
     units: Units
     relation: str
     """What to select the units from."""
+    sample: str
+    """The same, for a query that wants only the first SAMPLE_UNITS."""
     calendar: Calendar
     mixed: float
     left_out: list[LeftOut]
@@ -65,10 +68,14 @@ def populate(
     units = queries.units(randomised, rollups, as_of_end)
     is_costly = layout.cluster or (rollups and _reads_units_again(spec))
     relation = session.keep("units", units.sql) if is_costly else f"(\n{units.sql}\n)"
+    sample = relation
+    if rollups and not is_costly:  # A limit after the join would wait for the join to be built.
+        first = select(["*"], f"{randomised} AS randomised", tail=f"LIMIT {SAMPLE_UNITS}")
+        sample = f"(\n{queries.units(f'({first})', rollups, as_of_end).sql}\n)"
     calendar = Calendar(as_of, enrolment.closed, reached)
     if spec.plan:
         calendar.window_ends = _window_ends(session, queries, relation)
-    return Population(queries, units, relation, calendar, mixed, left_out)
+    return Population(queries, units, relation, sample, calendar, mixed, left_out)
 
 
 def _reads_units_again(spec: Spec) -> bool:

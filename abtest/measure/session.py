@@ -26,8 +26,8 @@ class Session:
     def fetch_if_unique(self, query: str) -> list[Row] | None:
         return self.engine.fetch_if_unique(self._recorded(query, shown=True))
 
-    def has_repeats(self, query: str) -> bool:
-        return self.engine.has_repeats(self._recorded(query, shown=False))
+    def has_repeats(self, query: str, rows: float) -> bool:
+        return self.engine.has_repeats(self._recorded(query, shown=False), rows)
 
     def keep(self, name: str, query: str) -> str:
         name = f"abtest_{name}"  # A temporary table hides any of the user's that has its name.

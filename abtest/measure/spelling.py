@@ -23,6 +23,7 @@ _TIME = re.compile(
 _DATE_AND_HOUR = re.compile(r"20[1-3]\d(0\d|1[0-2])[0-3]\d[0-2]\d")
 """As Google Analytics writes it. It would also pass for a Unix time."""
 _POINT, _COMMA, _EITHER = map(re.compile, (number_pattern("."), number_pattern(","), EITHER_MARK))
+_PLAIN = re.compile(PLAIN_NUMBER)
 _DECORATION = re.compile(rf"{CURRENCY}|[-+()−]")
 
 
@@ -106,7 +107,7 @@ class SampledSpelling:
         cells = self._filled(column)
         if cells and all(_DATE_AND_HOUR.fullmatch(cell) for cell in cells):
             return DateStyle(pattern="%Y%m%d%H")
-        if cells and all(re.fullmatch(PLAIN_NUMBER, cell) for cell in cells[:20]):
+        if cells and all(_PLAIN.fullmatch(cell) for cell in cells[:20]):
             return None
         example = next((cell for cell in cells if re.match(NUMERIC_DATE, cell)), None)
         if not example:
@@ -175,6 +176,8 @@ def _bare(cell: str) -> str:
 
 
 def _kind_of(cell: str) -> Kind:
+    if _PLAIN.fullmatch(cell):
+        return "number"
     if _POINT.match(_bare(cell)) or _COMMA.match(_bare(cell)):
         return "time" if re.match(r"\d+-\d+-\d", cell) else "number"
     if cell.lower() in TRUE_WORDS + FALSE_WORDS:

@@ -84,7 +84,7 @@ def _profile(session: Session, typed: str, name: str, value: Value, text: str) -
     if distinct < _FEW_ROWS:
         distinct = session.fetch(select([f"COUNT(DISTINCT {value.sql})"], typed))[0][0]
     elif is_whole and distinct > rows / 2:
-        repeats = session.has_repeats(select([f"{text} AS unit"], typed))
+        repeats = session.has_repeats(select([f"{text} AS unit"], typed), rows)
         distinct = min(distinct, rows - 1) if repeats else rows
     profile = Profile(name, value.kind, rows, rows - filled, distinct, not bad, bool(is_whole))
     profile.lowest = lowest or 0.0

@@ -9,7 +9,7 @@ import numpy as np
 
 from abtest.errors import refusal, suggest
 from abtest.measure.measurements import MISSING, OTHER
-from abtest.measure.population import Population
+from abtest.measure.population import SAMPLE_UNITS, Population
 from abtest.measure.session import Session
 from abtest.spec.models import Metric, Spec
 from abtest.spec.values import Bound
@@ -23,7 +23,6 @@ from abtest.text import by_spelling, fold, shown
 SEGMENT_VALUES, SEGMENT_UNITS = 20, 10
 MOST_LEVELS = 50
 MOST_CATEGORIES = 100
-_SAMPLE_UNITS = 1000
 _LARGEST_COUNT = 100
 _MOST_SPELLINGS = 1000
 
@@ -83,7 +82,8 @@ class Vectors:
         }
         self.means, self.empty_covariates = self._covariate_means()
         self.readings = {name: self._reading(name) for name in spec.metrics}
-        self.centres = {sql: np.full(variants, at) for sql, at in self._centres().items()}
+        centres = self._centres(population.sample)
+        self.centres = {sql: np.full(variants, at) for sql, at in centres.items()}
 
     def vector(self, name: str, clipped: bool = True) -> tuple[Vector, Array]:
         """With each variant's origin, as [variant][position]."""
@@ -263,14 +263,14 @@ class Vectors:
                     raise refusal(message, "metrics", name, "target")
         return {label: self._level(columns.sides[0], it) for label, it in spellings.items()}
 
-    def _centres(self) -> dict[str, float]:
+    def _centres(self, units: str) -> dict[str, float]:
         """Any value near a column's mean keeps its variance exact, so a few units are enough."""
         sides = list(
             dict.fromkeys(it for reading in self.readings.values() for it in reading.numbers)
         )
         if not sides:
             return {}
-        rows = self.session.fetch(select(sides, self.source, tail=f"LIMIT {_SAMPLE_UNITS}"))
+        rows = self.session.fetch(select(sides, f"{units} AS units", tail=f"LIMIT {SAMPLE_UNITS}"))
         sample = np.array(rows, dtype=np.float64).reshape(-1, len(sides))
         return {side: _centre(column) for side, column in zip(sides, sample.T, strict=True)}
 

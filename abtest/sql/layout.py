@@ -70,7 +70,10 @@ class MetricRows(NamedTuple):
     order: str = "0"
     is_summary: bool = False
     concerns: str | None = None
-    """Holds for the rows that pass `where`, and for those that it cannot be worked out on."""
+    """Holds for the rows that pass `where`, and for those that it cannot be worked out on.
+
+    It is NULL or false for the others.
+    """
 
 
 @dataclass
@@ -270,7 +273,7 @@ def _metric(spec: Spec, name: str, rows: Rows) -> MetricRows:
         window=metric.window,
         order=rows.order if metric.type == "category" and rows.unit else "0",
         is_summary=bool(metric.conversions or metric.mean),
-        concerns=any_of(counts, *(rule.broken for rule in where.rules)) if where else None,
+        concerns=any_of(where.sql, *(rule.broken for rule in where.rules)) if where else None,
     )
 
 

@@ -215,7 +215,7 @@ class Reader:
             f"To convert on a count, write {bare} > 0; on a word, {bare} = 'word'."
         )
         if column.type != "boolean":
-            into.rules.append(Rule(f"{alias} > 1", key, message, cell=column))
+            into.rules.append(Rule(f"({alias} NOT BETWEEN 0 AND 1)", key, message, cell=column))
         return f"({alias} = 1)" if kind == "flag" else self.dialect.double(alias)
 
     def trimmed(self, column: Column) -> str:
@@ -255,12 +255,14 @@ class Reader:
         return self.dialect.double(f"CAST({column.sql} AS INT)" if is_flag else column.sql)
 
     def _flag(self, column: Column) -> str:
-        """1, 0, or 2 for anything else."""
+        """1, 0, or another whole number for anything else."""
         cell = column.sql
         if column.type == "boolean":
             return f"CAST({cell} AS INT)"
+        if column.type == "integer":  # Parquet's own statistics then answer for the rule.
+            return cell
         if column.type != "text":
-            cell = cell if column.type == "integer" else self._number(column)
+            cell = self._number(column)
             return f"CASE WHEN {cell} = 0 THEN 0 WHEN {cell} = 1 THEN 1 WHEN {cell} <> 0 THEN 2 END"
         yes, no = (", ".join(map(self.dialect.text, words)) for words in (TRUE_WORDS, FALSE_WORDS))
         # The commonest spellings come first, so that clean files skip the trimming.

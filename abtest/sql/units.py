@@ -183,7 +183,9 @@ class UnitQueries:
         }
         whens = " ".join(f"WHEN {test} THEN {fate}" for fate, test in fates.items() if test)
         fate = f"CASE {whens} ELSE {COUNTED} END"
-        where = all_of(self.scope.visible(rows), self.worth_joining(name))
+        skips = self.worth_joining(name)
+        latest = "0" if skips else f"MAX({when(rows.kept, rows.time or '0')})"
+        where = all_of(self.scope.visible(rows), skips)
         joined = select(["*", *tests.columns], self.joined(rows, randomised, "LEFT JOIN"), where)
         source = nested(joined, "joined")
         columns = [
@@ -191,7 +193,7 @@ class UnitQueries:
             f"variant AS t{index}_variant",
             f"{fate} AS t{index}_fate",
             f"COUNT(*) AS t{index}_rows",
-            f"MAX({when(rows.kept, rows.time or '0')}) AS t{index}_latest",
+            f"{latest} AS t{index}_latest",
             f"MIN({self.faults.column(rules, rows, source, None)}) AS t{index}_fault",
         ]
         return select(columns + own.columns, source, group_by=3)
@@ -206,7 +208,7 @@ class UnitQueries:
         return any_of(*concerns, rows.kept and f"NOT {rows.kept}", *broken)
 
     def joined(self, rows: Rows, units: str, join: str) -> str:
-        return f"{rows.typed}\n{join} {nested(self._unmixed(units), 'units')} ON {rows.unit} = unit"
+        return f"{rows.typed}\n{join} {self._unmixed(units)} ON {rows.unit} = unit"
 
     def units(self, randomised: str, rollups: Mapping[str, str], as_of_end: str) -> Units:
         own, metrics = Projection("u"), {}
@@ -233,7 +235,7 @@ class UnitQueries:
             {text: own.add(self._attributes[it.key], text) for text, it in named}
             for named in (self.layout.segments.items(), self.layout.covariates.items())
         )
-        source = nested(self._unmixed(randomised), "units")
+        source = self._unmixed(randomised)
         for index, name in enumerate(self.joined_sources):
             source += f"\nLEFT JOIN {rollups[name]} AS t{index} ON t{index}_unit = unit"
         day = self.clock.day("first_at") if self.layout.data.time else "0"
@@ -315,8 +317,9 @@ class UnitQueries:
         return metric.roll_up in ("sum", "count", "any") and not metric.is_summary
 
     def _unmixed(self, randomised: str) -> str:
-        can_mix = self.scope.repeats or self.layout.cluster
-        return select(["*"], f"{randomised} AS randomised", "lowest = highest" if can_mix else None)
+        if not (self.scope.repeats or self.layout.cluster):
+            return f"{randomised} AS units"
+        return nested(select(["*"], f"{randomised} AS randomised", "lowest = highest"), "units")
 
     @property
     def _all_attributes(self) -> list[Attribute]:

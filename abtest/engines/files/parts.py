@@ -35,8 +35,8 @@ class Part(NamedTuple):
     encoding: str = "utf-8"
     totals: int = 0
     """Totals rows that were left out."""
-    has_stored: bool = False
-    """Whether any cell is `Stored`. A tidy file's last column has a 1 for each, and else a 0."""
+    has_types: bool = False
+    """Whether cells may be `Stored`. A tidy file's last column then has a 1 for each that is."""
     quoted: bool = True
 
 
@@ -84,18 +84,21 @@ class TextFile:
         with self._refusing():
             if self.file.format == "workbook":
                 rows = records.workbook_records(self.file, self.wanted)
-                return tidy_part(Table(rows, self.wanted, where), self.index, self.scratch)
+                table = Table(rows, self.wanted, where)
+                return tidy_part(table, self.index, self.scratch, has_types=True)
             encoding, head = self._head(thorough=True)
             with self.file.path.open(encoding=encoding, newline="") as text:
                 if self.file.format == "json":
                     objects = records.json_records(text.read().removeprefix("\ufeff"))
-                    return tidy_part(Table(objects, None), self.index, self.scratch, None, encoding)
+                    part = tidy_part(Table(objects, None), self.index, self.scratch, has_types=True)
+                    return part._replace(encoding=encoding)
                 shape = records.csv_shape(head, self.source.delimiter, self.wanted)
                 if shape.delimiter == "\t":
                     shape = shape._replace(quoted=not records.is_unquoted(text))
                     text.seek(0)
                 table = Table(records.csv_records(text, shape), self.wanted, where)
-                return tidy_part(table, self.index, self.scratch, shape.delimiter, encoding)
+                part = tidy_part(table, self.index, self.scratch)
+                return part._replace(delimiter=shape.delimiter, encoding=encoding)
 
     def _head(self, thorough: bool = False) -> tuple[str, str]:
         with self.file.path.open("rb") as file:
@@ -132,21 +135,11 @@ class TextFile:
             raise refusal(f"{self.name} cannot be read: {reason}.", *self.key) from None
 
 
-def tidy_part(
-    table: Table,
-    index: int,
-    scratch: Path,
-    delimiter: str | None = None,
-    encoding: str = "utf-8",
-) -> Part:
-    first_place, has_stored = index * LINES_PER_FILE, False
+def tidy_part(table: Table, index: int, scratch: Path, has_types: bool = False) -> Part:
+    first_place = index * LINES_PER_FILE
 
     def mask(cells: list[str]) -> str:
-        nonlocal has_stored
-        if Stored not in map(type, cells):
-            return ""
-        has_stored = True
-        return "".join(["01"[type(cell) is Stored] for cell in cells])
+        return "".join(["01"[type(cell) is Stored] for cell in cells]) if has_types else ""
 
     with NamedTemporaryFile(
         "w",
@@ -158,5 +151,6 @@ def tidy_part(
         delete=False,
     ) as file:
         csv.writer(file).writerows([*it, first_place + line, mask(it)] for line, it in table)
-    names = tuple(table.names)
-    return Part(Path(file.name), "tidy", names, delimiter, encoding, table.totals, has_stored)
+    return Part(
+        Path(file.name), "tidy", tuple(table.names), totals=table.totals, has_types=has_types
+    )

@@ -175,7 +175,7 @@ class FileSource:
             longest = min(max(self.parts[it].path.stat().st_size for it in indices) + 99, 2**24)
             call += f"parallel=false, max_line_size={longest}, buffer_size={2 * longest})"
             place = "place"
-            if any(self.parts[index].has_stored for index in indices):
+            if any(self.parts[index].has_types for index in indices):
                 stored = [
                     when(f"mask[{at}] = '1'", _DIALECT.double(it)) for at, it in enumerate(own, 1)
                 ]
