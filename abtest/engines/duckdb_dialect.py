@@ -111,8 +111,9 @@ class DuckDialect(Dialect):
             f"ELSE ' ' || {hour} || clock.rest "
             "|| CASE WHEN LENGTH(clock.rest) = 3 THEN ':00' ELSE '' END "
             f"|| {zone} END",
+            # Written more than once, the pattern would be moved ahead of any cheaper reading.
             "time_on(day, x)": "EPOCH_US(TRY_CAST(STRFTIME(day, '%Y-%m-%d') "
-            f"|| clock_text({parts}) AS TIMESTAMPTZ))",
+            f"|| LIST_TRANSFORM([{parts}], LAMBDA clock: clock_text(clock))[1] AS TIMESTAMPTZ))",
         }
         return [f"CREATE MACRO {name} AS {body}" for name, body in bodies.items()]
 

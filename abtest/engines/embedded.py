@@ -141,7 +141,7 @@ def open_embedded(
         }
         paths = [path for it in files.values() for path in it.paths if scratch not in path.parents]
         attached = _database_path(database, loaded.folders(key), key) if database else None
-        own = paths or attached or frame is not None
+        own = paths or attached or frame is not None or any(it.is_large for it in files.values())
         with _locked(scratch, paths, attached, key) if own else _shared().cursor() as connection:
             engine = Embedded(connection, scratch)
             if frame is not None:
@@ -183,12 +183,12 @@ def _workspace() -> TemporaryDirectory[str]:
 
 @cache
 def _shared() -> duckdb.DuckDBPyConnection:
-    """For specs whose every source was copied, which then skip starting a database."""
-    return _locked(Path(_workspace().name).resolve(), [], None, ())
+    """For specs whose every source is small and was copied, which then skip starting a database."""
+    return _locked(Path(_workspace().name).resolve(), [], None, (), threads=1)
 
 
 def _locked(
-    scratch: Path, paths: Sequence[Path], database: Path | None, key: KeyPath
+    scratch: Path, paths: Sequence[Path], database: Path | None, key: KeyPath, **settings: int
 ) -> duckdb.DuckDBPyConnection:
     """A database that can read these paths, and touch nothing else outside `scratch`."""
     text = _DIALECT.text
@@ -199,6 +199,7 @@ def _locked(
             "autoload_known_extensions": False,
             # For local files, the system reads ahead already, and more threads only compete.
             "async_threads": 0,
+            **settings,
         }
     )
     statements = [*_DIALECT.macros(), f"SET temp_directory = {text(str(scratch / 'spill'))}"]

@@ -68,7 +68,7 @@ def _measure(
         total, breakdowns = _cells(session, plan, population, len(labels.variants))
     aggregated.refuse_misleading_rows(session, spec, vectors)
     found = assemble(spec, plan, labels, population, total, breakdowns, enrolment.left_out)
-    _count_assignment(session, vectors, labels, found.assignment)
+    _count_assignment(session, vectors, population, labels, found.assignment)
     for name, metric in spec.metrics.items():
         if metric.uses_order:
             _add_order(session, vectors, population, found, name)
@@ -109,18 +109,25 @@ def _cells(
 
 
 def _count_assignment(
-    session: Session, vectors: Vectors, labels: Labels, assignment: Assignment
+    session: Session,
+    vectors: Vectors,
+    population: Population,
+    labels: Labels,
+    assignment: Assignment,
 ) -> None:
     """Adds what the cells cannot give: counts of clusters, and by categorical covariate."""
     dialect, clustered = session.dialect, vectors.layout.cluster
 
-    def table(key: str) -> Array:
+    def by_level(key: str) -> Array:
         source, where, weight = vectors.source, vectors.current, "SUM(weight)"
         if clustered:
             first = dialect.first(key, "exposed_at", "TRUE")
             clusters = select(["cluster", "variant", f"{first} AS level"], source, where, 2)
             source, where, weight, key = nested(clusters, "clusters"), None, "COUNT(*)", "level"
-        rows = session.fetch(select([key, "variant", weight], source, where, group_by=2))
+        return table(select([key, "variant", weight], source, where, group_by=2))
+
+    def table(query: str) -> Array:
+        rows = session.fetch(query)
         levels = {level: index for index, level in enumerate(sorted({row[0] for row in rows}))}
         counts = np.zeros((len(labels.variants), len(levels)))
         for level, variant, amount in rows:
@@ -129,12 +136,13 @@ def _count_assignment(
 
     attributes = vectors.categorical | (vectors.segments if clustered else {})
     assignment.by_level |= {
-        name: table(dialect.by_code_point(levels.sql))
+        name: by_level(dialect.by_code_point(levels.sql))
         for name, levels in attributes.items()
         if clustered or name not in assignment.by_level
     }
-    if clustered:
-        by_day = table("day")
+    if population.clusters:
+        columns = [population.queries.first_day, "lowest", "COUNT(*)"]
+        by_day = table(select(columns, f"{population.clusters} AS clusters", "lowest = highest", 2))
         assignment.counts = dict(zip(labels.variants, by_day.sum(axis=1).tolist(), strict=True))
         assignment.by_day = by_day if vectors.layout.data.time else None
 

@@ -32,6 +32,7 @@ class Population(NamedTuple):
     """What to select the units from."""
     sample: str
     """The same, for a query that wants only the first SAMPLE_UNITS."""
+    clusters: str | None
     calendar: Calendar
     mixed: float
     left_out: list[LeftOut]
@@ -43,12 +44,16 @@ def populate(
     by_date = _date_test(session)
     _refuse_partial_days(spec, layout, by_date)
     queries = UnitQueries(spec, layout, enrolment.scope, by_date)
-    variants, can_mix = enrolment.labels.variants, enrolment.scope.repeats or layout.cluster
-    exposures = f"(\n{queries.exposures()}\n)"
-    if can_mix:
-        exposures = session.keep("exposures", exposures[2:-2])
+    variants, repeats = enrolment.labels.variants, enrolment.scope.repeats
+    exposures = queries.exposures()
+    exposures = session.keep("exposures", exposures) if repeats else f"(\n{exposures}\n)"
     randomised = f"(\n{queries.randomised(exposures)}\n)"
-    mixed, left_out = _mixed(session, layout, randomised, variants) if can_mix else (0, [])
+    clusters = layout.cluster and session.keep("clusters", queries.clusters(exposures))
+    mixed, left_out = 0.0, list[LeftOut]()
+    if repeats or clusters:
+        mixed, left_out = _mixed(session, queries, clusters or randomised, variants)
+    if clusters and (mixed or layout.data.time):  # Otherwise, a unit's cluster adds nothing.
+        randomised = f"(\n{queries.randomised(exposures, clusters)}\n)"
 
     reached = {"data": enrolment.reached} if layout.data.time else {}
     rollups = {}
@@ -66,7 +71,7 @@ def populate(
     zone = layout.data.reader.clock
     as_of_end = session.constant("as_of_end", str(zone.end_of(as_of) if as_of else clock.LATEST))
     units = queries.units(randomised, rollups, as_of_end)
-    is_costly = layout.cluster or (rollups and _reads_units_again(spec))
+    is_costly = rollups and _reads_units_again(spec)
     relation = session.keep("units", units.sql) if is_costly else f"(\n{units.sql}\n)"
     sample = relation
     if rollups and not is_costly:  # A limit after the join would wait for the join to be built.
@@ -75,7 +80,7 @@ def populate(
     calendar = Calendar(as_of, enrolment.closed, reached)
     if spec.plan:
         calendar.window_ends = _window_ends(session, queries, relation)
-    return Population(queries, units, relation, sample, calendar, mixed, left_out)
+    return Population(queries, units, relation, sample, clusters, calendar, mixed, left_out)
 
 
 def _reads_units_again(spec: Spec) -> bool:
@@ -108,11 +113,18 @@ def _refuse_partial_days(spec: Spec, layout: Layout, by_date: Callable[[Rows], b
 
 
 def _mixed(
-    session: Session, layout: Layout, randomised: str, variants: list[str]
+    session: Session, queries: UnitQueries, randomised: str, variants: list[str]
 ) -> tuple[float, list[LeftOut]]:
-    things = "COUNT(DISTINCT cluster)" if layout.cluster else "COUNT(*)"
-    columns = ["lowest", "highest", things, "SUM(weight)"]
-    found = session.fetch(select(columns, f"{randomised} AS randomised", "lowest <> highest", 2))
+    """`randomised` has a row for each cluster, or else for each unit."""
+    layout, faults = queries.layout, queries.faults
+    columns = ["lowest", "highest", "COUNT(*)", "SUM(weight)", "MIN(fault)"]
+    left_out = "lowest <> highest OR cluster IS NULL"
+    found = session.fetch(select(columns, f"{randomised} AS randomised", left_out, group_by=2))
+    # Rows with no id pass for one unit or cluster in every variant, and reach no later scan.
+    indices = [row[4] for row in found if row[4] is not None]
+    refuse_faults(
+        session, faults, [it for it in indices if faults.known[it].rule in layout.data.id_rules]
+    )
     amounts = [(variants[index], float(row[3])) for row in found for index in row[:2]]
     step = f"{'in a cluster ' if layout.cluster else ''}seen in two variants (counted in both)"
     return sum(row[2] for row in found), [tally(step, "units", variants, amounts)]

@@ -90,6 +90,10 @@ class UnitQueries:
         used |= {attribute.source for attribute in self._all_attributes} - {"data"}
         return [name for name in self.layout.sources if name in used]
 
+    @property
+    def first_day(self) -> str:
+        return self.clock.day("first_at") if self.layout.data.time else "CAST(0 AS INT)"
+
     def exposures(self, guesses: list[Rule] | None = None) -> str:
         """With `guesses` to verify, this is the only scan, so it keeps every row to be counted."""
         keep_all = guesses is not None
@@ -130,14 +134,17 @@ class UnitQueries:
         ]
         return select(columns + own.columns, data.typed, where, group_by=int(grouped))
 
-    def randomised(self, exposures: str) -> str:
+    def clusters(self, exposures: str) -> str:
+        spans = ["MIN(variant) AS lowest", "MAX(other_variant) AS highest"]
+        spans += ["MIN(exposed_at) AS first_at", "SUM(weight) AS weight", "MIN(fault) AS fault"]
+        return select(["cluster", *spans], f"{exposures} AS exposures", group_by=1)
+
+    def randomised(self, exposures: str, clusters: str | None = None) -> str:
         """The exposures, with the variants and first time of what was randomised."""
         source = f"{exposures} AS exposures"
         columns = ["variant AS lowest", "other_variant AS highest", "exposed_at AS first_at"]
-        if self.layout.cluster:
-            spans = ["MIN(variant) AS lowest", "MAX(other_variant) AS highest"]
-            clusters = select(["cluster", *spans, "MIN(exposed_at) AS first_at"], source, None, 1)
-            source += f"\nJOIN {nested(clusters, 'clusters')} USING (cluster)"
+        if clusters:
+            source += f"\nJOIN {clusters} AS clusters USING (cluster)"
             columns = ["lowest", "highest", "first_at"]
         if not self.spec.data.cumulative:
             return select(["exposures.*", *columns, "TRUE AS is_current"], source)
@@ -238,9 +245,8 @@ class UnitQueries:
         source = self._unmixed(randomised)
         for index, name in enumerate(self.joined_sources):
             source += f"\nLEFT JOIN {rollups[name]} AS t{index} ON t{index}_unit = unit"
-        day = self.clock.day("first_at") if self.layout.data.time else "0"
-        fixed = ["unit", "variant", "lowest", "highest", "exposed_at", f"{day} AS day", "cluster"]
-        fixed += ["weight", "is_current", "is_kept", "fault"]
+        fixed = ["unit", "variant", "lowest", "highest", "exposed_at", f"{self.first_day} AS day"]
+        fixed += ["cluster", "weight", "is_current", "is_kept", "fault"]
         return Units(select(fixed + own.columns, source), metrics, segments, covariates)
 
     def counted_rows(self, metric: MetricRows, units: str) -> tuple[str, str | None]:

@@ -172,3 +172,15 @@ def test_a_covariate_is_not_read_from_the_day_of_the_exposure():
     )
     metric = {"type": "mean", "value": "x", "covariates": "orders.x"}
     assert abtest.run(joined(days, metric)).metrics["m"].adjustment.dropped == ["orders.x"]
+
+
+@pytest.mark.parametrize("column", ["user", "store"])
+@pytest.mark.parametrize("empty", [None, " "])
+@pytest.mark.parametrize("rows", [[0], [0, 1, 2]])
+def test_an_empty_id_is_refused_and_does_not_pass_for_one_in_two_variants(column, empty, rows):
+    frame = pd.DataFrame({"arm": [*"AB"] * 100, "user": [f"u{it % 100}" for it in range(200)]})
+    frame["store"], frame["won"] = [f"s{it % 20}" for it in range(200)], 1
+    frame.loc[rows, column] = empty
+    data = {"variant": "arm", "unit" if column == "user" else "cluster": column}
+    spec = {"data": data, "variants": {"control": "A"}, "metrics": {"won": {"type": "conversion"}}}
+    assert f'"{column}" is empty in {len(rows)} row' in refusal(spec, frame)

@@ -57,6 +57,15 @@ def locate(source: Source, folders: Sequence[Path], scratch: Path, key: KeyPath)
     return [file._replace(sheet=source.sheet) for file in unpacked]
 
 
+def copied(file: DataFile, scratch: Path, key: KeyPath) -> DataFile:
+    """A small file is copied sooner than a database is started that may read it where it is."""
+    try:
+        with file.path.open("rb") as stream:
+            return file._replace(path=_copy(stream, scratch / file.path.name, file, key))
+    except OSError as error:
+        raise refusal(f"{file.name} cannot be read: {error.strerror}.", *key) from None
+
+
 def _matches(source: Source, folders: Sequence[Path], key: KeyPath) -> list[DataFile]:
     by_variant = source.path if isinstance(source.path, dict) else {None: source.path or []}
     files: dict[Path, DataFile] = {}

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from abtest.engines.base import Row
 from abtest.engines.duckdb_dialect import DuckDialect, stored_column
 from abtest.engines.files import records
-from abtest.engines.files.locate import DataFile, locate
+from abtest.engines.files.locate import DataFile, copied, locate
 from abtest.engines.files.parts import HEAD_BYTES, Part, TextFile, tidy_part
 from abtest.engines.files.tidy import Table
 from abtest.errors import KeyPath, refusal
@@ -30,6 +30,7 @@ from abtest.text import TOTAL, fold
 
 Fetch = Callable[[str], list[Row]]
 _LARGE_BYTES = 2**21
+_MOST_COPIED = 20
 _MOST_KEYS = 50_000
 _DIALECT = DuckDialect()
 
@@ -59,7 +60,10 @@ class FileSource:
         self.key = key = (*key, "path" if source.path else "rows")
         self.wanted = wanted
         self.files = locate(source, folders, scratch, key) if source.path else []
-        self.size = sum(file.path.stat().st_size for file in self.files)
+        size = sum(file.path.stat().st_size for file in self.files)
+        self.is_large = size > _LARGE_BYTES
+        if not self.is_large and len(self.files) <= _MOST_COPIED:
+            self.files = [copied(file, scratch, key) for file in self.files]
         self.texts = [
             TextFile(file, index, source, wanted, scratch, key)
             for index, file in enumerate(self.files)
@@ -67,9 +71,7 @@ class FileSource:
         ]
         if 0 < len(self.texts) < len(self.files):
             raise refusal("mixes Parquet with other formats. Use one or the other.", *key)
-        self.parts = [
-            (self.size > HEAD_BYTES and text.in_place()) or text.tidied() for text in self.texts
-        ]
+        self.parts = [(size > HEAD_BYTES and it.in_place()) or it.tidied() for it in self.texts]
         if source.rows:
             try:
                 rows = records.mapping_records(enumerate(source.rows, start=1))
@@ -145,7 +147,7 @@ class FileSource:
             guessed_encoding=next(iter(guessed), None),
             totals_rows=sum(part.totals for part in self.parts),
             is_parsed=bool(self.parts),
-            is_large=self.size > _LARGE_BYTES,
+            is_large=self.is_large,
             is_ordered=True,
         )
 
