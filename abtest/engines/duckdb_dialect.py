@@ -2,6 +2,7 @@
 
 import re
 
+from abtest.sql.clock import EARLIEST
 from abtest.sql.dialect import DateStyle, DecimalMark, Dialect
 from abtest.sql.relation import Column, StoredType
 from abtest.sql.spellings import CLOCK, CURRENCY, EITHER_MARK, ZONES, number_pattern
@@ -60,9 +61,14 @@ class DuckDialect(Dialect):
             )
             return f"COALESCE(EPOCH_US({whole}), time_on({day}, {text}), {iso})"
         formats = ", ".join(map(self.text, _NUMERIC_DATES[style.day_first] + _OTHER_DATES))
+        usual = ""
+        if style.usual:  # %Y would read 24 as the year 24.
+            moment = f"EPOCH_US(TRY_STRPTIME({text}, {self.text(style.usual)}))"
+            usual = f"NULLIF(GREATEST({moment}, {EARLIEST}), {EARLIEST}), "
         # A cast to TIMESTAMP drops offsets, so only the shapes that have none may take it.
         return (
-            f"COALESCE(CASE WHEN {text} LIKE '____-__-__' OR {text} LIKE '____-__-_____:__:__' "
+            f"COALESCE({usual}"
+            f"CASE WHEN {text} LIKE '____-__-__' OR {text} LIKE '____-__-_____:__:__' "
             f"THEN EPOCH_US(TRY_CAST({text} AS TIMESTAMP)) "
             f"WHEN {text} LIKE '____-__-_____:%' "
             f"AND ({text} LIKE '%Z' OR {text} LIKE '% UTC' OR RIGHT({text}, 1) <= '9') "

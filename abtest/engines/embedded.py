@@ -59,15 +59,16 @@ class Embedded(Engine):
         return name
 
     def has_repeats(self, query: str, rows: float) -> bool:
-        if rows <= repeats.FEW_ROWS:
-            return super().has_repeats(query, rows)
-        return self._reading(lambda: repeats.has_repeats(self.connection.execute, query))
+        found = None
+        if rows > repeats.FEW_ROWS:
+            found = self._reading(lambda: repeats.has_repeats(self.connection.execute, query))
+        return super().has_repeats(query, rows) if found is None else found
 
     def fetch_if_unique(self, query: str) -> list[Row] | None:
         prints = ", LIST(HASH(unit))\nFROM "  # A FILTER would cost as much again.
         found = self._reading(lambda: self._parsing("", query.replace("\nFROM ", prints, 1)))
         *columns, lists = (it.tolist() for it in found.values())
-        if repeats.repeated(lists, ignored=self.fetch("SELECT HASH(NULL)")[0][0]):
+        if repeats.repeated(lists, ignored=self.fetch("SELECT HASH(NULL)")[0][0]) is not None:
             return None
         return list(zip(*columns, strict=True))
 

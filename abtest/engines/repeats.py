@@ -1,6 +1,7 @@
 """Whether DuckDB's rows hold a unit twice, at a third of the time and memory of DISTINCT."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import duckdb
@@ -15,7 +16,8 @@ _MOST_BITS = 10**9 - 1
 _FINGERPRINTS_AT_ONCE = 12_000_000
 
 
-def has_repeats(run: Run, query: str) -> bool:
+def has_repeats(run: Run, query: str) -> bool | None:
+    """None when two ids share a fingerprint, as those that differ only in a few places can."""
     units = f"(\n{query}\n) WHERE unit IS NOT NULL"
 
     def row(columns: str, further: str = "") -> Any:
@@ -32,19 +34,20 @@ def has_repeats(run: Run, query: str) -> bool:
     for part in range(passes):
         share = f"AND HASH(unit) % {passes} = {part}" if passes > 1 else ""
         prints = run(f"SELECT HASH(unit) FROM {units} {share}").fetchnumpy()
-        if twice := repeated(list(prints.values())):
-            # Two ids can share a fingerprint.
-            suspects = f"AND HASH(unit) IN ({', '.join(map(str, twice))})"
-            if row("COUNT(*) > COUNT(DISTINCT unit)", suspects)[0]:
-                return True
+        if (twice := repeated(list(prints.values()))) is not None:
+            alike = f"AND HASH(unit) = {twice}"
+            return row("COUNT(*) > COUNT(DISTINCT unit)", alike)[0] or None
     return False
 
 
-def repeated(arrays: list[Any], ignored: int | None = None) -> list[int]:
-    """Some of the values that the arrays hold more than once."""
+def repeated(arrays: list[Any], ignored: int | None = None) -> int | None:
+    """One of the values that the arrays hold more than once."""
     import numpy as np  # Late, so that the engine can start while this is imported.
 
     prints = np.concatenate(arrays)
-    prints.sort()
+    middle = len(prints) // 2
+    prints.partition(middle)
+    with ThreadPoolExecutor(2) as pool:  # Sorting releases the interpreter's lock.
+        list(pool.map(np.ndarray.sort, np.split(prints, [middle])))
     twice = prints[1:][prints[1:] == prints[:-1]]
-    return list(map(int, twice[twice != ignored][:100]))
+    return next(map(int, twice[twice != ignored]), None)

@@ -30,7 +30,9 @@ def refuse_mismatched_ids(
     advice = "Ids are exact text: export them alike, or set `unit` to a column that matches."
     if rows.unit_kind == "text":
         loose = {_loose(unit): unit for unit in strays}
-        plain = dialect.replace_all("TRIM(unit)", r"^0+|\.0+$", "")
+        bare = dialect.replace_all("TRIM(unit)", r"^0+|\.0+$", "")
+        may_change = "unit LIKE '0%' OR unit LIKE '%.%' OR unit LIKE '% %'"  # Cheaper than trying.
+        plain = f"CASE WHEN {may_change} THEN {bare} ELSE unit END"
         plain = f"CASE WHEN LENGTH(unit) > {_SHORT_ID} THEN LOWER({plain}) ELSE {plain} END"
         near = f"{plain} IN ({', '.join(map(dialect.text, loose))})"
         twins = session.fetch(select(["unit", plain], units, near, tail="ORDER BY 1 LIMIT 1"))

@@ -55,7 +55,7 @@ def add_ranks(
     most = session.dialect.most_columns // 8
     for batch in (pairs[start : start + most] for start in range(0, len(pairs), most)):
         indices = [(variants.index(a), variants.index(b)) for a, b in batch]
-        query = order.rank_sums(session.dialect, source, len(slices), len(variants), indices)
+        query = order.rank_sums(session.dialect, source, list(slices), len(variants), indices)
         for part, *sums in session.fetch(query, shown=True):
             for pair, found in zip(batch, np.array(sums, dtype=float).reshape(-1, 7), strict=True):
                 slices[part].ranks[pair] = rank_sums(found[:6].reshape(2, 3), bool(found[6] > 1))

@@ -23,6 +23,7 @@ _TIME = re.compile(
 _DATE_AND_HOUR = re.compile(r"20[1-3]\d(0\d|1[0-2])[0-3]\d[0-2]\d")
 """As Google Analytics writes it. It would also pass for a Unix time."""
 _POINT, _COMMA, _EITHER = map(re.compile, (number_pattern("."), number_pattern(","), EITHER_MARK))
+_SPREADSHEET_TIME = re.compile(r"\d\d?([-/.])\d\d?\1(\d+)(?: \d\d?(:\d\d)(:\d\d)?( [AP]M)?)?")
 _PLAIN = re.compile(PLAIN_NUMBER)
 _DECORATION = re.compile(rf"{CURRENCY}|[-+()−]")
 
@@ -123,7 +124,7 @@ class SampledSpelling:
         elif day_first and month_first:
             why = f"{shown(day_first[0])} is day-first but {shown(month_first[0])} is month-first"
         elif day_first or month_first or re.match(r"\d+\.", example):
-            return DateStyle(day_first=not month_first)
+            return DateStyle(not month_first, usual=_pattern_of(example, not month_first))
         else:
             why = f"{shown(example)} could be day-first or month-first"
         raise refusal(
@@ -167,6 +168,15 @@ class SampledSpelling:
         columns = [column for column in self.relation.columns if column.type == "text"]
         query = select([it.sql for it in columns], self.relation.sql, tail=f"LIMIT {_SAMPLE_ROWS}")
         return dict(zip(columns, zip(*self.session.fetch(query), strict=True), strict=False))
+
+
+def _pattern_of(example: str, day_first: bool) -> str | None:
+    if not (found := _SPREADSHEET_TIME.fullmatch(example)):
+        return None
+    gap, year, minutes, seconds, half = found.groups()
+    day = ["%d", "%m"] if day_first else ["%m", "%d"]
+    clock = f" {'%I' if half else '%H'}:%M{':%S' * bool(seconds)}{' %p' * bool(half)}"
+    return gap.join([*day, "%Y" if len(year) == 4 else "%y"]) + clock * bool(minutes)
 
 
 def _bare(cell: str) -> str:

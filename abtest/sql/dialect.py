@@ -15,6 +15,8 @@ class DateStyle(NamedTuple):
     """None reads no date that starts with a day or a month as a number."""
     pattern: str | None = None
     """The spec's `date_format`."""
+    usual: str | None = None
+    """A pattern that reads the first cells, and so is worth trying before the slow way."""
 
 
 DecimalMark = Literal[".", ",", "unseen"] | None

@@ -15,19 +15,24 @@ BINS_PER_SD = 8
 
 
 def rank_sums(
-    dialect: Dialect, observations: str, parts: int, variants: int, pairs: Sequence[tuple[int, int]]
+    dialect: Dialect,
+    observations: str,
+    parts: Sequence[str],
+    variants: int,
+    pairs: Sequence[tuple[int, int]],
 ) -> str:
     """For each pair, ranked alone: each side's count, sum and squares of ranks; the largest tie."""
     counts = [
-        f"{dialect.double(f'SUM(CASE WHEN variant = {i} THEN weight ELSE 0 END)')} AS n{i}"
+        f"SUM(CASE WHEN variant = {i} THEN {dialect.double('weight')} ELSE 0 END) AS n{i}"
         for i in range(variants)
     ]
-    window, tail = f"PARTITION BY part {_RUNNING}", ""
-    if parts == 1 and dialect.keeps_order:  # Summed as the rows go by, in a third of the time.
+    keys, part, window, tail = ["part", "x"], "part", f"PARTITION BY part {_RUNNING}", ""
+    if len(parts) == 1 and dialect.keeps_order:  # Summed as the rows go by, in a third of the time.
+        keys, part = ["x"], dialect.text(parts[0])
         window, tail = "ROWS UNBOUNDED PRECEDING", "ORDER BY x"
-    per_value = nested(select(["part", "x", *counts], observations, None, 2, tail), "per_value")
+    per_value = nested(select([*keys, *counts], observations, None, len(keys), tail), "per_value")
     below = [f"SUM(n{i}) OVER ({window}) AS up_to{i}" for i in range(variants)]
-    columns = ["part"]
+    columns = [part]
     for a, b in pairs:
         rank = f"(up_to{a} + up_to{b} - (n{a} + n{b} - 1) / 2)"
         for side in (a, b):

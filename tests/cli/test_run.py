@@ -185,3 +185,21 @@ def test_a_new_name_hides_no_change_of_rules(cli):
     cli("run", spec("first"), "--out", "old")
     cli("run", spec("second", keys="alpha: 0.2"), "--out", "new")
     assert "alpha: 0.05 → 0.2" in cli("diff", "old", "new")[1]
+
+
+def test_many_specs_in_workers_give_what_each_gives_alone(cli, folder):
+    for index in range(30):
+        spec(f"t{index:02}", converted=20 + index)
+    spec("t05", keys="alpha: many")
+    spec("t07", keys="name: T06")
+    write("experiments/t09.yaml", spec("t09").read_text().replace("k: 23", "k: 501"))
+    environment = os.environ | {"TMPDIR": str(folder)}
+    done = subprocess.run([*COMMAND, "run"], env=environment, capture_output=True, text=True)
+    assert not list(folder.glob("abtest-*"))
+    paths = sorted(Path("experiments").iterdir())
+    halves = [cli("run", *it, "--out", "alone")[1] for it in (paths[:15], paths[15:])]
+    assert contents() == contents("alone")
+    assert done.returncode == 1 and len(done.stderr.splitlines()) == 3
+    assert all(line in halves[0] for line in done.stderr.splitlines())
+    shown = [line.partition(":")[0] for line in done.stdout.splitlines() if line.startswith("t")]
+    assert shown == [it.stem for it in paths if it.stem not in ("t05", "t07", "t09")]

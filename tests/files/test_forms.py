@@ -172,3 +172,19 @@ def test_a_rare_decimal_in_a_column_of_objects_is_not_rounded():
     frame["amount"] = [Decimal("1.49") if it == 20_003 else Decimal(0) for it in range(40_000)]
     found = abtest.run(spec("unread.csv"), frame).metrics["amount"].groups["B"].value
     assert found == pytest.approx(1.49 / 20_000)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "13/03/2026|2/3/26|2 Mar 2026|2026-03-14",
+        "3/13/26 9:05|3/2/2026 0:00|3/2/26|3/14/26 11:59 PM",
+        "3/13/2026 12:05:01 AM|3/2/2026 1:00:00 PM|3/2/2026 13:00|3/14/2026 12:30:00 AM",
+        "13.03.2026 09:05|02.03.26 09:05|02.03.2026|15.03.2026 00:30 +02:00",
+    ],
+)
+def test_the_first_cells_form_of_date_is_not_forced_on_the_others(cells):
+    found = spec(saved(as_csv(with_column("day", *cells.split("|")))))
+    assert_right(found)
+    timeline = abtest.run(found).metrics["paid"].comparisons["B"].timeline
+    assert [it.day for it in timeline] == ["2026-03-02", "2026-03-13", "2026-03-14"]

@@ -2,6 +2,7 @@
 
 import csv
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -147,3 +148,12 @@ def test_a_late_quoted_cell_in_a_tsv(frame, column, cell):
     frame.loc[60_000:60_020, column] = cell
     frame.to_csv("units.tsv", sep="\t", index=False)
     assert_same("units.tsv", frame)
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+@pytest.mark.parametrize("repeats", [0, 1])
+def test_ids_that_share_fingerprints_hide_no_repeat_and_make_none(frame, ending, repeats):
+    frame["id"] = [f"visitor{it % 10}_{it // 10:07}" for it in frame.id]
+    assert duckdb.sql("SELECT COUNT(DISTINCT HASH(id)) FROM frame").fetchall()[0][0] < ROWS - 100
+    frame = pd.concat([frame, frame[70_000 : 70_000 + repeats]])
+    assert sum(abtest.run(spec(saved(frame, ending))).units.values()) == ROWS

@@ -1,0 +1,99 @@
+"""A floor under abtest's time: python bare.py WORK FILE [FILE]. None of abtest's code runs.
+
+It imports the same libraries, overlapping them with the engine as abtest does. Its SQL is written
+by hand for these files: the sums that the tests need, the check for repeated units, and for events
+the counts of rows left out. It reads no spec, checks no cell, tests nothing and writes nothing.
+"""
+
+import gc
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+
+_ADJUSTED = ("sessions", "orders", "revenue")
+_RATIOS = (("orders", "sessions"), ("revenue", "orders"))
+_COUNTS = {"sessions", "orders", "pre_sessions", "pre_orders"}
+_NUMBERS = ["minutes", *_ADJUSTED, *(f"pre_{it}" for it in _ADJUSTED)]
+
+
+def sums(products):
+    """FSUM is what keeps a report the same from run to run. Counts and cubes can do without."""
+    for factors in products:
+        is_exact = len(factors) == 3 or set(factors) <= _COUNTS
+        yield f"{'SUM' if is_exact else 'FSUM'}({' * '.join(factors)})"
+
+
+def units(connection, path, keys):
+    products = [(it,) * power for it in _NUMBERS for power in (1, 2)]
+    products += [(it,) * 3 for it in ("minutes", *_ADJUSTED)]
+    products += [(it, f"pre_{it}") for it in _ADJUSTED]
+    products += [it for a, b in _RATIOS for it in ((a, b), (a, a, b), (a, b, b))]
+    columns = ["COUNT(*)", "SUM(bought)", "SUM(returned)", *sums(products)]
+    centred = ", ".join(f"{it}::DOUBLE - 1 AS {it}" for it in _NUMBERS)
+    source = f"'{path}'"
+    if is_text := path.endswith(".csv"):
+        with open(path) as file:  # noqa: PTH123
+            names = file.readline().strip().replace('"', "").split(",")
+        types = {it: "VARCHAR" if it in names[:3] else "DOUBLE" for it in names}
+        source = f"read_csv({source}, columns={types}, header=true, auto_detect=false, quote='\"')"
+        columns.append('LIST(HASH("user")) AS prints')
+    else:
+        require_unique(connection, source)
+    query = f"SELECT {', '.join(columns)} FROM (SELECT * REPLACE ({centred}) FROM {source})"
+    found = connection.execute(f"{query} GROUP BY {keys}").fetchnumpy()
+    if is_text:
+        prints = import_module("numpy").concatenate(found["prints"].tolist())
+        prints.sort()
+        assert (prints[1:] != prints[:-1]).all()
+
+
+def require_unique(connection, source):
+    extent = f'SELECT COUNT(*), MIN("user"), MAX("user") FROM {source}'
+    ((count, low, high),) = connection.execute(extent).fetchall()
+    bits = f'SELECT BIT_COUNT(BITSTRING_AGG("user", {low}, {high})) FROM {source}'
+    assert connection.execute(bits).fetchall() == [(count,)]
+
+
+def events(connection, exposures, log):
+    require_unique(connection, f"'{exposures}'")
+    connection.execute(f"""
+        CREATE TEMP TABLE rolled AS
+        SELECT CASE WHEN counts THEN "user" END AS "user", variant AS of_variant, COUNT(*),
+            MAX(CASE WHEN is_purchase THEN 1 END) AS bought,
+            SUM(CASE WHEN is_purchase THEN amount END) AS revenue,
+            SUM(CASE WHEN NOT is_purchase THEN 1 END) AS clicks
+        FROM (
+            SELECT *, EPOCH_US("at") - EPOCH_US(exposed_at) BETWEEN 0 AND 604799999999 AS counts
+            FROM (SELECT *, kind = 'purchase' AS is_purchase FROM '{log}'
+                WHERE kind IN ('click', 'purchase'))
+            LEFT JOIN (SELECT * REPLACE (ASCII(variant) AS variant) FROM '{exposures}')
+            USING ("user")
+        )
+        GROUP BY 1, 2
+    """)
+    products = [(it,) * power for it in ("revenue", "clicks") for power in (1, 2, 3)]
+    connection.execute(f"""
+        SELECT COUNT(*), SUM(bought), {", ".join(sums(products))}
+        FROM '{exposures}' LEFT JOIN rolled USING ("user") GROUP BY variant, exposed_at::DATE
+    """).fetchall()
+
+
+def main(work, *paths):
+    gc.disable()
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    spec_readers = ["yaml", "pydantic.main", "pydantic.types"]
+    for name in [*spec_readers, "duckdb", *["sqlglot"] * work.startswith("events")]:
+        import_module(name)
+    with ThreadPoolExecutor(1) as pool:
+        pool.map(import_module, ["numpy", "scipy.special", "jinja2"])
+        connection = import_module("duckdb").connect(config={"async_threads": 0})
+        if work.startswith("events"):
+            events(connection, *paths)
+        else:
+            units(connection, *paths, "variant, country" if work == "segments" else "variant")
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
