@@ -1,15 +1,17 @@
-"""A floor under abtest's time: python bare.py WORK FILE [FILE]. None of abtest's code runs.
+"""A floor under abtest's time: python bare.py WORK FILE [FILE].
 
-It imports the same libraries, overlapping them with the engine as abtest does. Its SQL is written
+It imports the same libraries, with abtest's own savings on that and on sorting. Its SQL is written
 by hand for these files: the sums that the tests need, the check for repeated units, and for events
 the counts of rows left out. It reads no spec, checks no cell, tests nothing and writes nothing.
 """
 
-import gc
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
+from pathlib import Path
+
+from abtest.cli.tuning import tune_process
 
 _ADJUSTED = ("sessions", "orders", "revenue")
 _RATIOS = (("orders", "sessions"), ("revenue", "orders"))
@@ -33,7 +35,7 @@ def units(connection, path, keys):
     centred = ", ".join(f"{it}::DOUBLE - 1 AS {it}" for it in _NUMBERS)
     source = f"'{path}'"
     if is_text := path.endswith(".csv"):
-        with open(path) as file:  # noqa: PTH123
+        with Path(path).open() as file:
             names = file.readline().strip().replace('"', "").split(",")
         types = {it: "VARCHAR" if it in names[:3] else "DOUBLE" for it in names}
         source = f"read_csv({source}, columns={types}, header=true, auto_detect=false, quote='\"')"
@@ -43,12 +45,18 @@ def units(connection, path, keys):
     query = f"SELECT {', '.join(columns)} FROM (SELECT * REPLACE ({centred}) FROM {source})"
     found = connection.execute(f"{query} GROUP BY {keys}").fetchnumpy()
     if is_text:
-        prints = import_module("numpy").concatenate(found["prints"].tolist())
-        prints.sort()
-        assert (prints[1:] != prints[:-1]).all()
+        require_distinct(found["prints"].tolist())
+
+
+def require_distinct(prints):
+    assert import_module("abtest.engines.repeats").repeated(prints) is None
 
 
 def require_unique(connection, source):
+    if "text_ids" in source:
+        prints = connection.execute(f'SELECT HASH("user") FROM {source}').fetchnumpy()
+        require_distinct(list(prints.values()))
+        return
     extent = f'SELECT COUNT(*), MIN("user"), MAX("user") FROM {source}'
     ((count, low, high),) = connection.execute(extent).fetchall()
     bits = f'SELECT BIT_COUNT(BITSTRING_AGG("user", {low}, {high})) FROM {source}'
@@ -80,15 +88,14 @@ def events(connection, exposures, log):
 
 
 def main(work, *paths):
-    gc.disable()
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    tune_process()
     spec_readers = ["yaml", "pydantic.main", "pydantic.types"]
-    for name in [*spec_readers, "duckdb", *["sqlglot"] * work.startswith("events")]:
+    for name in [*spec_readers, "duckdb", *["sqlglot"] * (work == "events")]:
         import_module(name)
     with ThreadPoolExecutor(1) as pool:
         pool.map(import_module, ["numpy", "scipy.special", "jinja2"])
         connection = import_module("duckdb").connect(config={"async_threads": 0})
-        if work.startswith("events"):
+        if work == "events":
             events(connection, *paths)
         else:
             units(connection, *paths, "variant, country" if work == "segments" else "variant")

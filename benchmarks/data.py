@@ -25,6 +25,17 @@ def wide(count: int, ending: str = "parquet") -> Path:
     return _saved(f"wide_{count}.{ending}", (_wide(*it) for it in _chunks(count)))
 
 
+def with_text_ids(count: int) -> Path:
+    """The units, with ids of 32 hexadecimal digits."""
+
+    def rows(first: int, size: int) -> pa.Table:
+        digits = np.random.default_rng([4, first]).bytes(16 * size).hex().encode()
+        ids = pa.array(np.frombuffer(digits, "S32")).cast(pa.string())
+        return _units(first, size).set_column(0, "user", ids)
+
+    return _saved(f"text_ids_{count}.parquet", (rows(*it) for it in _chunks(count)))
+
+
 def exposures(count: int) -> Path:
     def rows(first: int, size: int) -> pa.Table:
         random = np.random.default_rng([1, first])

@@ -80,14 +80,18 @@ def _commands(units: int) -> dict[str, str]:
 
 
 def scale() -> None:
-    from_file = units_spec(data.units(1000, "csv"), dict(list(EIGHT_METRICS.items())[1:3]))
-    from_file["data"]["path"] = f"../{from_file['data']['path']}"
     inline = yaml.safe_load((data.WORK.parents[1] / "experiments/signup.yaml").read_text())
+    specs = {"Inline counts": inline}
+    for name in ("CSV", "Parquet"):
+        spec = units_spec(data.units(1000, name.lower()), dict(list(EIGHT_METRICS.items())[1:3]))
+        spec["data"]["path"] = f"../{spec['data']['path']}"
+        specs[f"1,000 rows of {name}, 2 metrics"] = spec
     header("Small specs", "1", "200", "Ratio")
-    for label, spec in (("Inline counts", inline), ("1,000 rows of CSV, 2 metrics", from_file)):
+    for label, spec in specs.items():
         paths = [saved_spec(f"many/test_{index}", spec) for index in range(200)]
         commands = {"one": run_command(paths[0]), "all": run_command(paths[0].parent)}
         one, every = in_turns(commands, 5).values()
         row(label, one, every, f"{every.seconds / one.seconds:.1f}x")
     huge = saved_spec("huge", units_spec(data.units(10**8)))
-    print(f"\n100M units from Parquet: {once(run_command(huge))}")
+    capped = ["/bin/sh", "-c", 'ulimit -d 4000000 && exec "$@"', "sh", *run_command(huge)]
+    print(f"\n100M units from Parquet, under a 4 GB cap: {once(capped)}")

@@ -17,7 +17,7 @@ EIGHT_METRICS = {
     "orders_per_session": {"type": "ratio", "numerator": "orders", "denominator": "sessions"},
     "order_value": {"type": "ratio", "numerator": "revenue", "denominator": "orders"},
 }
-_PEER = Path(__file__).with_name("peer.py")
+_PEER, _BARE = (Path(__file__).with_name(it) for it in ("peer.py", "bare.py"))
 _BACKENDS = ("polars", "duckdb", "pyarrow")
 
 
@@ -40,12 +40,14 @@ def events_spec(exposures: Path, events: Path) -> dict:
 
 
 def main() -> None:
-    header("Work", "abtest", "tea-tasting", "Its backend", "Times faster")
+    header("Work", "abtest", "tea-tasting", "Its backend", "Times faster", "Bare script")
     small, large, text = data.units(100_000, "csv"), data.units(10**7), data.units(10**7, "csv")
     _compare("100,000 units, CSV", units_spec(small), "units", [small], rounds=11)
     _compare("10M units, Parquet", units_spec(large), "units", [large], rounds=9)
     for label, path in (("The same, by 11 segment values", large), ("The same, from CSV", text)):
-        _compare(label, units_spec(path, segments=["country"]), "segments", [path])
+        _compare(label, units_spec(path, segments=["country"]), "segments", [path], rounds=9)
+    path = data.with_text_ids(10**7)
+    _compare("10M units with 32-digit text ids, Parquet", units_spec(path), "units", [path])
     logs = [data.exposures(2 * 10**6), data.events(2 * 10**7, 2 * 10**6)]
     _compare("2M units, 20M events, 3 windowed metrics", events_spec(*logs), "events", logs)
     label = "The same, with the peer's join tuned to drop unused events first"
@@ -65,10 +67,15 @@ def _compare(label: str, spec: dict, work: str, paths: Sequence[Path], rounds: i
     ours = run_command(saved_spec("compared", spec))
     once(ours)  # So that the files are in the page cache for both sides.
     best = min(peers, key=lambda name: once(peers[name]).seconds)
-    costs = in_turns({"abtest": ours, "peer": peers[best]}, rounds)
+    commands = {"abtest": ours, "peer": peers[best]}
+    if work in ("units", "segments", "events"):
+        commands["bare"] = [sys.executable, _BARE, work, *paths]
+    costs = in_turns(commands, rounds)
     if work != "ranks":  # There, the two report different kinds of effect.
         _require_agreement(json.loads(costs["peer"].output))
-    row(label, *costs.values(), best, f"{costs['peer'].seconds / costs['abtest'].seconds:.2f}x")
+    ratios = {name: f"{costs['peer'].seconds / it.seconds:.2f}x" for name, it in costs.items()}
+    bare = f"{costs['bare'].seconds:.2f} s, {ratios['bare']}" if "bare" in costs else "–"
+    row(label, costs["abtest"], costs["peer"], best, ratios["abtest"], bare)
 
 
 def _require_agreement(effects: Mapping[str, float | None]) -> None:

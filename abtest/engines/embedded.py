@@ -15,7 +15,7 @@ import duckdb
 from abtest.engines import repeats
 from abtest.engines.base import Engine, Row
 from abtest.engines.duckdb_dialect import DuckDialect, stored_column
-from abtest.engines.files.views import FileSource
+from abtest.engines.files.source import FileSource
 from abtest.engines.queries import source_sql
 from abtest.errors import KeyPath, refusal
 from abtest.spec.loader import LoadedSpec

@@ -40,6 +40,7 @@ def tables():
         "visits": pa.array(random.poisson(3, UNITS), pa.int16()),
         "score": tenure / 10 + random.normal(0.2 * arms, 1, UNITS),
         "single": pa.array(random.normal(5, 1, UNITS), pa.float32()),
+        "tenths": pa.array(ids % 4 / 10, pa.float32()),
         "price": pa.array(
             [Decimal(int(it)) / 100 for it in random.integers(0, 9999, UNITS)], pa.decimal128(9, 2)
         ),
@@ -91,6 +92,7 @@ SPECS = {
           answer: {type: conversion, missing: drop}
           visits: {type: mean}
           single: {type: mean}
+          above_a_tenth: {type: conversion, value: tenths > 0.1}
           price: {type: mean}
           typed: {type: mean, missing: zero}
           huge: {type: mean}

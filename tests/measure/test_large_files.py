@@ -1,6 +1,7 @@
 """Large files are read in place, and often in one pass. Both must give what a data frame gives."""
 
 import csv
+from functools import partial
 
 import duckdb
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 
 import abtest
+from abtest.engines import embedded
 from abtest.runner import horizon_of, measure_spec
 from abtest.spec.loader import load
 from tests.helpers import differences, findings, refusal
@@ -157,3 +159,21 @@ def test_ids_that_share_fingerprints_hide_no_repeat_and_make_none(frame, ending,
     assert duckdb.sql("SELECT COUNT(DISTINCT HASH(id)) FROM frame").fetchall()[0][0] < ROWS - 100
     frame = pd.concat([frame, frame[70_000 : 70_000 + repeats]])
     assert sum(abtest.run(spec(saved(frame, ending))).units.values()) == ROWS
+
+
+def test_data_larger_than_memory_spills_to_the_temporary_folder(frame, folder, monkeypatch):
+    frame = pd.concat([frame] * 6).assign(id=lambda it: [f"{i:060}" for i in range(len(it))])
+    planned = spec(saved(frame, "csv"), time="day") | {"plan": {"start": "2026-03-01"}}
+    expected, spilled, keep = findings(abtest.run(planned)), [], embedded.Embedded.keep
+
+    def watched(engine, name, query):
+        kept = keep(engine, name, query)
+        spilled.extend(engine.fetch("SELECT path FROM duckdb_temporary_files()"))
+        return kept
+
+    monkeypatch.setattr(embedded.Embedded, "keep", watched)
+    monkeypatch.setattr(
+        embedded, "_locked", partial(embedded._locked, memory_limit="70MB", threads=1)
+    )
+    assert findings(abtest.run(planned)) == expected
+    assert spilled and [it.name for it in folder.iterdir()] == ["units.csv"]
