@@ -65,7 +65,7 @@ def evaluate(
     found = measure_spec(loaded, horizon, frame, ["abtest.decide.analysis", *preload])
     from abtest.decide.analysis import analyse
 
-    return analyse(spec, found, horizon, _is_watched(spec, found, previous))
+    return analyse(spec, found, horizon, previous)
 
 
 def measure_spec(
@@ -102,16 +102,3 @@ def _horizon_to_repeat(spec: Spec, report: Result) -> Horizon:
     if report.progress and not report.progress.started:
         return Horizon(date.fromisoformat(report.progress.start) - timedelta(days=1))
     return horizon_of(spec, None)
-
-
-def _is_watched(spec: Spec, found: Measurements, previous: Result | None) -> bool:
-    """Whether data that has no cut-off has grown since a report that was final."""
-    if not previous or (spec.plan and spec.data.time):
-        return False
-    now = spec.normal_form()
-    if previous.spec.get("plan") != now.get("plan"):
-        return False
-    was_final = previous.progress is None or previous.progress.complete
-    has_grown = round(sum(found.units.values())) > sum(previous.units.values())
-    same_data = previous.spec.get("data") == now["data"]
-    return previous.watched or (was_final and has_grown and same_data)

@@ -8,6 +8,7 @@ TOTAL = re.compile(
     r"(grand |sub-? ?)?totals?(:.*)?|sum:?|summe|gesamt(summe|ergebnis)?|totale", re.I
 )
 """What spreadsheets call a row of totals."""
+TOTAL_INITIALS = "gst"
 
 _UNSEEN = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
 _STEERING = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")

@@ -7,7 +7,8 @@ from abtest.decide import reasons
 from abtest.decide.checks import run_checks
 from abtest.decide.looks import correct, guard
 from abtest.decide.metrics import MetricAnalysis, describe
-from abtest.decide.stopping import Stage, progress_of, stage_of, stopping_note
+from abtest.decide.progress import progress_of, stopping_note
+from abtest.decide.stopping import Stage, is_watched, stage_of
 from abtest.decide.verdicts import best_of, cases_of, tied_with, winning_metrics
 from abtest.formatting import iso
 from abtest.measure.measurements import Horizon, Measurements
@@ -15,7 +16,10 @@ from abtest.result import Check, Decision, Group, Recommendation, Result, Verdic
 from abtest.spec.models import Spec
 
 
-def analyse(spec: Spec, found: Measurements, horizon: Horizon, watched: bool = False) -> Result:
+def analyse(
+    spec: Spec, found: Measurements, horizon: Horizon, previous: Result | None = None
+) -> Result:
+    watched = is_watched(spec, found, previous)
     stage = stage_of(spec, found, horizon, watched)
     checks = run_checks(spec, found, stage)
     metrics = compare(spec, found, stage)

@@ -33,7 +33,7 @@ class Look:
 
     @property
     def good(self) -> int:
-        return 1 if self.metric.better == "higher" else -1
+        return self.metric.good
 
     def gains(self, size: Size | None) -> Bounds:
         """The least and most that the treatment gains, on the scale of `size`."""

@@ -15,15 +15,10 @@ from abtest.spec.models import Spec
 _MOST_METRICS = 3
 _TOO_SMALL = "which is real, but less than the `mde`."
 _CORRECTED = "is not significant once the number of comparisons is allowed for."
-_CHECK_NAMES = {
-    "sample_ratio": "sample ratio",
-    "multiple_variants": "multiple variants",
-    "balance": "balance",
-}
 
 
 def for_failed_checks(failed: Mapping[str, Check]) -> list[str]:
-    names = listing([_CHECK_NAMES[name] for name in failed])
+    names = listing([name.replace("_", " ") for name in failed])
     opening = f"Do not trust this result. The {names} check{'s' * (len(failed) > 1)} failed."
     return [opening, *(check.message for check in failed.values())]
 

@@ -1,18 +1,15 @@
 """Where an experiment stands in its plan, and so what a look at it may conclude."""
 
-import math
 from datetime import date, timedelta
 from typing import NamedTuple
 
-from abtest.formatting import iso
 from abtest.measure.measurements import Horizon, Measurements, Slice
-from abtest.result import Progress, Size, Stopping
+from abtest.result import Result, Stopping
 from abtest.spec.models import Plan, Spec
 from abtest.stats.boundaries import TUNED_UNITS, Anytime, Boundary, Sequential, SingleLook
 
 EARLY_HARM_SHARE = 0.25
 """Of alpha, for stopping a fixed plan early. The last look needs nearly all of it."""
-_RATE_DAYS = 7
 _LAG = timedelta(days=2)
 """How far a table may trail the exposures before an early `ship` waits for it."""
 
@@ -48,6 +45,19 @@ class Stage(NamedTuple):
 
     def matured(self, part: Slice) -> float:
         return max(self.units - sum(part.pending.values()), 0.0)
+
+
+def is_watched(spec: Spec, found: Measurements, previous: Result | None) -> bool:
+    """Whether data that has no cut-off has grown since a report that was final."""
+    if not previous or (spec.plan and spec.data.time):
+        return False
+    now = spec.normal_form()
+    if previous.spec.get("plan") != now.get("plan"):
+        return False
+    was_final = previous.progress is None or previous.progress.complete
+    has_grown = round(sum(found.units.values())) > sum(previous.units.values())
+    same_data = previous.spec.get("data") == now["data"]
+    return previous.watched or (was_final and has_grown and same_data)
 
 
 def stage_of(spec: Spec, found: Measurements, horizon: Horizon, watched: bool) -> Stage:
@@ -108,7 +118,7 @@ def _stalled(spec: Spec, found: Measurements) -> tuple[str, ...]:
     )
 
 
-def _needs(spec: Spec, found: Measurements) -> dict[str, date]:
+def days_needed(spec: Spec, found: Measurements) -> dict[str, date]:
     """The day that each source must reach before the plan is complete."""
     closed = found.calendar.closed
     if not closed:
@@ -128,7 +138,7 @@ def _is_undated_and_full(spec: Spec, found: Measurements) -> bool:
 
 
 def _is_due(spec: Spec, found: Measurements) -> bool:
-    needs, as_of = _needs(spec, found), found.calendar.as_of
+    needs, as_of = days_needed(spec, found), found.calendar.as_of
     return _is_undated_and_full(spec, found) or bool(
         needs and as_of and as_of >= max(needs.values())
     )
@@ -140,77 +150,7 @@ def _waiting_for(spec: Spec, found: Measurements, horizon: Horizon) -> tuple[str
         return ()
     reached = found.calendar.reached
     return tuple(
-        name for name, day in _needs(spec, found).items() if (reached.get(name) or date.min) < day
-    )
-
-
-def progress_of(
-    spec: Spec, found: Measurements, stage: Stage, detectable: dict[str, Size]
-) -> Progress | None:
-    if not (plan := spec.plan):
-        return None
-    calendar = found.calendar
-    shares = [stage.units / plan.units] if plan.units else []
-    shares += [stage.days / ((plan.end - plan.start).days + 1)] if plan.end else []
-    has_closed = calendar.closed and calendar.as_of and calendar.closed <= calendar.as_of
-    expected = None if stage.complete else _expected_end(spec, plan, found, stage)
-    return Progress(
-        start=plan.start.isoformat(),
-        end=iso(plan.end),
-        planned_units=plan.units,
-        units=round(stage.units),
-        days=stage.days,
-        share=min(max(shares), 1.0) if shares else None,
-        started=stage.units > 0,
-        complete=stage.complete,
-        enrolment_closed=iso(calendar.closed if has_closed else None),
-        expected_end=iso(expected),
-        waiting_for=list(stage.waiting_for),
-        detectable=detectable,
-    )
-
-
-def _expected_end(spec: Spec, plan: Plan, found: Measurements, stage: Stage) -> date | None:
-    """When enrolment should close, at the last week's rate, plus the longest deciding window."""
-    calendar, ends = found.calendar, [found.calendar.closed or plan.end]
-    if plan.units and calendar.daily_units and stage.units < plan.units:
-        last = max(calendar.daily_units)
-        days = min(_RATE_DAYS, (last - min(calendar.daily_units)).days + 1)
-        recent = sum(
-            units for day, units in calendar.daily_units.items() if (last - day).days < days
-        )
-        if recent and (to_go := (plan.units - stage.units) * days / recent) < 36_500:
-            ends.append(last + timedelta(days=math.ceil(to_go)))
-    end = min(filter(None, ends), default=None)
-    if end and calendar.as_of and end <= calendar.as_of:
-        return max(_needs(spec, found).values())
-    windows = filter(None, (spec.metrics[name].window for name in spec.deciding))
-    longest = math.ceil(max(windows, default=timedelta()) / timedelta(days=1))
-    return end and end + timedelta(days=longest)
-
-
-def stopping_note(spec: Spec, stage: Stage, watched: bool) -> str:
-    if watched:
-        return (
-            "An earlier report on this data was final, and there are now more units, so the data "
-            "is being watched. Intervals are confidence sequences: wider, but valid however often "
-            "they are read. A `plan` with `units` and `data.time` gives narrower ones."
-        )
-    if not spec.plan:
-        return "There is no plan, so this is taken to be one look at finished data."
-    if stage.rule == "anytime":
-        return (
-            "Intervals are confidence sequences. They are wider than a single look's, so that "
-            "they stay valid however often they are read and whenever the experiment stops."
-        )
-    if stage.rule == "sequential":
-        return (
-            "Intervals and p-values allow for a look every day. They start much wider than a "
-            "single look's, and are only a little wider once the planned units are reached."
-        )
-    if stage.complete:
-        return "The plan is complete, and this is its one deciding look."
-    return (
-        "Nothing ships before the plan is complete. Until then, intervals are confidence "
-        "sequences, wider than the final ones, so that only clear harm stops the experiment."
+        name
+        for name, day in days_needed(spec, found).items()
+        if (reached.get(name) or date.min) < day
     )

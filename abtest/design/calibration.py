@@ -18,7 +18,6 @@ from abtest.spec.models import Metric, Spec
 from abtest.stats.evidence import Evidence
 from abtest.stats.proportions import Rate
 from abtest.stats.tables import ChiSquare
-from abtest.text import fold
 
 _BOOTSTRAP_SPLITS = 200
 """Each of these is itself ten thousand resamples."""
@@ -72,15 +71,8 @@ def calibrate_spec(path: Path, splits: int, seed: int) -> Calibration:
 
 def _shares(spec: Spec, pool: Pool) -> tuple[float, float]:
     """Of the control and the smallest treatment, whose comparison is the most fragile."""
-    weights = spec.variants.split or dict.fromkeys(
-        pool.variants if len(pool.variants) > 1 else ARMS, 1.0
-    )
-    shares = {
-        fold(name): weight / sum(weights.values()) for name, weight in weights.items() if weight
-    }
-    control = shares.pop(fold(spec.variants.control or ""), None) or shares.pop(
-        max(shares, key=shares.__getitem__)
-    )
+    shares = spec.variants.shares(pool.variants if len(pool.variants) > 1 else ARMS)
+    control = shares.pop(spec.variants.control_among(shares) or max(shares, key=shares.__getitem__))
     return control, min(shares.values(), default=control)
 
 

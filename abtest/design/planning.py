@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from pathlib import Path
 
 from abtest.decide.choice import Sample
@@ -19,7 +18,6 @@ from abtest.spec.models import Metric, Spec
 from abtest.stats import power
 from abtest.stats.distributions import critical, upper_tail
 from abtest.stats.roots import crossing
-from abtest.text import fold
 
 _USUAL_LOOKS, _MOST_LOOKS = 28, 60
 _MOST_UNITS = 1e13
@@ -109,9 +107,7 @@ class Design:
         self.spec, self.shares, self.wanted, self.daily = spec, shares, wanted, daily
         self.rule: Stopping = spec.plan.rule if spec.plan else "fixed"
         variants = list(shares)
-        control = next(
-            (it for it in variants if fold(it) == fold(spec.variants.control or "")), variants[0]
-        )
+        control = spec.variants.control_among(variants) or variants[0]
         compared = pairs(variants, control, spec.variants.compare)
         # The least precise comparison sets the size. Corrections hold it to alpha / m at worst.
         self.pair = max(compared, key=lambda pair: sum(1 / shares[it] for it in pair))
@@ -157,8 +153,7 @@ class Design:
             return replace(answer, note="The `mde` is too small for any experiment to find.")
         by_variant = {name: math.ceil(needed * share) for name, share in self.shares.items()}
         total = sum(by_variant.values())
-        window = math.ceil((metric.window or timedelta()) / timedelta(days=1))
-        days = math.ceil(total / self.daily) + window if self.daily else None
+        days = math.ceil(total / self.daily) + metric.window_days if self.daily else None
         small, large = sorted(by_variant[name] for name in self.pair)
         note = None
         if baseline.skewness * (large - small) / math.sqrt(total * large * small) > SKEWED:
@@ -169,10 +164,7 @@ class Design:
         sizes = [units * self.shares[name] for name in self.pair]
         variances = null = [baseline.variance] * 2
         if metric.type == "conversion":  # A rate's variance moves with it.
-            rates = [
-                baseline.value,
-                baseline.value + (effect if metric.better == "higher" else -effect),
-            ]
+            rates = [baseline.value, baseline.value + metric.good * effect]
             scale = baseline.variance / (baseline.value * (1 - baseline.value))
             variances = null = [scale * max(rate * (1 - rate), 1e-12) for rate in rates]
             if baseline.is_binomial:
@@ -220,8 +212,7 @@ def _shares(spec: Spec, found: Measurements | None) -> dict[str, float]:
     names = found.variants if found and len(found.variants) > 1 else named_variants(spec)
     if len(names) < 2:
         names = [spec.variants.control or "control", "treatment"]
-    weights = spec.variants.split or dict.fromkeys(names, 1.0)
-    return {name: weight / sum(weights.values()) for name, weight in weights.items() if weight}
+    return spec.variants.shares(names)
 
 
 def _daily_units(found: Measurements | None) -> float | None:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from abtest.sql.dialect import Dialect
-from abtest.sql.relation import Relation
+from abtest.sql.relation import Relation, subquery
 
 Row = tuple[Any, ...]
 
@@ -20,11 +20,11 @@ class Engine(ABC):
 
     def keep(self, name: str, query: str) -> str:
         """Something to select the query's rows from, stored if the engine can store it."""
-        return f"(\n{query}\n)"
+        return subquery(query)
 
     def has_repeats(self, query: str, rows: float) -> bool:
         """Whether the query's one column, `unit`, holds a value twice in at most about `rows`."""
-        counts = f"SELECT COUNT(unit) - COUNT(DISTINCT unit) FROM (\n{query}\n) AS units"
+        counts = f"SELECT COUNT(unit) - COUNT(DISTINCT unit) FROM {subquery(query)} AS units"
         return bool(self.fetch(counts)[0][0])
 
     def fetch_if_unique(self, query: str) -> list[Row] | None:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from importlib import import_module
 
 from abtest.engines.base import Engine
@@ -94,4 +95,4 @@ def _hidden(problem: Problem, secrets: list[str]) -> Problem:
     message = problem.message
     for secret in secrets:
         message = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "***", message)
-    return Problem(message, problem.key, problem.file, problem.line)
+    return replace(problem, message=message)

@@ -2,12 +2,11 @@
 
 import re
 
+from abtest.engines.macros import NUMBER_MACROS
 from abtest.sql.clock import EARLIEST
 from abtest.sql.dialect import DateStyle, DecimalMark, Dialect
 from abtest.sql.relation import Column, StoredType
-from abtest.sql.spellings import CLOCK, CURRENCY, EITHER_MARK, ZONES, number_pattern
 
-_WEEKDAY_OR_ORDINAL = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? *|([0-9])(st|nd|rd|th)\b"
 # Two-digit years come first, as %Y would read 24 as the year 24.
 _NUMERIC_DATES = {True: ["%d %m %y", "%d %m %Y"], False: ["%m %d %y", "%m %d %Y"], None: []}
 _OTHER_DATES = [
@@ -49,7 +48,7 @@ class DuckDialect(Dialect):
         if mark in (",", None):
             undotted = f"TRY_CAST(REPLACE({text}, ',', '.') AS DOUBLE)" if mark else plain
             plain = f"CASE WHEN NOT CONTAINS({text}, '.') THEN {undotted} END"
-        return f"COALESCE({plain}, {_MACROS[mark]}({text}))"
+        return f"COALESCE({plain}, {NUMBER_MACROS[mark]}({text}))"
 
     def parse_time(self, text: str, style: DateStyle) -> str:
         if style.pattern:
@@ -75,61 +74,6 @@ class DuckDialect(Dialect):
             f"THEN EPOCH_US(TRY_CAST({text} AS TIMESTAMPTZ)) END, "
             f"time_on(TRY_STRPTIME(date_words({text}), [{formats}]), {text}))"
         )
-
-    def macros(self) -> list[str]:
-        """What `parse_number` and `parse_time` call on cells that are not plain."""
-        bare = self.replace_all("x", CURRENCY, "")
-        bare = f"TRIM(TRANSLATE({bare}, '\u2212\u2013\u00a0\u202f\u2009\u2019\t', '--   '' '))"
-        bare = self.replace_all(bare, r"^\( *(.*?) *\)$|^([^-]+?) *-$|^- +(.*)$", r"-\1\2\3")
-        readings = {}
-        for mark in ".,":
-            digits = self.replace_all("bare_number(x)", f"[^-+0-9eE%{mark}]", "")
-            readings[mark] = (
-                f"WHEN {self.matches('bare_number(x)', number_pattern(mark))} THEN "
-                f"TRY_CAST(REPLACE(REPLACE({digits}, ',', '.'), '%', 'e-2') AS DOUBLE)"
-            )
-        either = f"WHEN {self.matches('bare_number(x)', EITHER_MARK)} THEN 'inf'::DOUBLE"
-        numbers = {
-            f"{_MACROS[mark]}(x)": f"CASE WHEN x IS NULL OR {self.is_empty_word('x')} THEN NULL "
-            f"{readings.get(str(mark)) or ' '.join([either, *readings.values()])} "
-            "WHEN bare_number(x) = '-' THEN 0 ELSE 'inf'::DOUBLE END"  # Accounts write 0 as $-.
-            for mark in _MACROS
-        }
-        parts = f"REGEXP_EXTRACT(x, {self.text(CLOCK)}, ['hour', 'rest', 'half', 'zone'])"
-        hour = (
-            "CASE WHEN clock.half = '' THEN clock.hour ELSE CAST(TRY_CAST(clock.hour AS INT) % 12 "
-            "+ CASE WHEN LOWER(clock.half) = 'p' THEN 12 ELSE 0 END AS VARCHAR) END"
-        )
-        words = self.replace_all("LOWER(date_part_of(x))", _WEEKDAY_OR_ORDINAL, r"\2")
-        words = self.replace_all(words, "[-/., ]+", " ")
-        # The cast wants an offset right after the time, and a zone's name after a space.
-        zone = self.replace_all("' ' || clock.zone", "^ (?:UTC|GMT)?([-+])|^ (Z?)$", r"\1\2")
-        # The cast knows abbreviations too, but takes BST for Bangladesh.
-        offsets = " ".join(f"WHEN '{name}' THEN '{offset}'" for name, offset in ZONES.items())
-        unknown = self.matches("clock.zone", "^[A-Za-z]{2,5}$")
-        zone = f"CASE UPPER(clock.zone) {offsets} ELSE CASE WHEN NOT {unknown} THEN {zone} END END"
-        bodies = {
-            "bare_number(x)": bare,
-            **numbers,
-            "date_part_of(x)": f"TRIM({self.replace_all('x', CLOCK, '')})",
-            "date_words(x)": f"REPLACE(TRIM({words}), 'sept ', 'sep ')",
-            "clock_text(clock)": "CASE WHEN clock.hour = '' THEN '' "
-            f"ELSE ' ' || {hour} || clock.rest "
-            "|| CASE WHEN LENGTH(clock.rest) = 3 THEN ':00' ELSE '' END "
-            f"|| {zone} END",
-            # Written more than once, the pattern would be moved ahead of any cheaper reading.
-            "time_on(day, x)": "EPOCH_US(TRY_CAST(STRFTIME(day, '%Y-%m-%d') "
-            f"|| LIST_TRANSFORM([{parts}], LAMBDA clock: clock_text(clock))[1] AS TIMESTAMPTZ))",
-        }
-        return [f"CREATE MACRO {name} AS {body}" for name, body in bodies.items()]
-
-
-_MACROS: dict[DecimalMark, str] = {
-    ".": "number_with_point",
-    ",": "number_with_comma",
-    None: "number_with_either",
-    "unseen": "number_with_either",
-}
 
 
 def _stored_type(name: str) -> StoredType:

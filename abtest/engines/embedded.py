@@ -16,6 +16,7 @@ from abtest.engines import repeats
 from abtest.engines.base import Engine, Row
 from abtest.engines.duckdb_dialect import DuckDialect, stored_column
 from abtest.engines.files.source import FileSource
+from abtest.engines.macros import macros
 from abtest.engines.queries import source_sql
 from abtest.errors import KeyPath, refusal
 from abtest.spec.loader import LoadedSpec
@@ -203,7 +204,7 @@ def _locked(
             **settings,
         }
     )
-    statements = [*_DIALECT.macros(), f"SET temp_directory = {text(str(scratch / 'spill'))}"]
+    statements = [*macros(_DIALECT), f"SET temp_directory = {text(str(scratch / 'spill'))}"]
     if database:
         statements += [
             f"ATTACH {text(str(database))} AS warehouse (READ_ONLY, TYPE duckdb)",

@@ -5,6 +5,7 @@ import re
 from abtest.errors import KeyPath, refusal
 from abtest.spec.models import Source
 from abtest.sql.dialect import Dialect
+from abtest.sql.relation import subquery
 from abtest.text import shown
 
 _PART = r'"(?:[^"]|"")+"|`[^`]+`|[^."`]+'
@@ -20,7 +21,7 @@ _ACTING = re.compile(
 def source_sql(source: Source, dialect: Dialect, flavour: str, key: KeyPath) -> tuple[str, str]:
     """What to select from, and what messages call it. `flavour` is sqlglot's name for the SQL."""
     if source.query:
-        return f"(\n{_one_select(source.query, flavour, (*key, 'query'))}\n)", "the query"
+        return subquery(_one_select(source.query, flavour, (*key, "query"))), "the query"
     if not source.table:
         raise refusal("needs `table` or `query`, as it is read over a connection.", *key)
     if not re.fullmatch(rf"({_PART})(\.({_PART})){{0,2}}", source.table):

@@ -7,6 +7,7 @@ from typing import Any
 import duckdb
 
 from abtest.engines.duckdb_dialect import stored_column
+from abtest.sql.relation import subquery
 
 Run = Callable[[str], duckdb.DuckDBPyConnection]
 
@@ -18,7 +19,7 @@ _FINGERPRINTS_AT_ONCE = 12_000_000
 
 def has_repeats(run: Run, query: str) -> bool | None:
     """None when two ids share a fingerprint, as those that differ only in a few places can."""
-    units = f"(\n{query}\n) WHERE unit IS NOT NULL"
+    units = f"{subquery(query)} WHERE unit IS NOT NULL"
 
     def row(columns: str, further: str = "") -> Any:
         return run(f"SELECT {columns} FROM {units} {further}").fetchall()[0]

@@ -22,7 +22,7 @@ from abtest.spec.models import Spec
 from abtest.sql.clock import day_of_number
 from abtest.sql.layout import Layout
 from abtest.sql.reader import Rule
-from abtest.sql.relation import nested
+from abtest.sql.relation import nested, subquery
 from abtest.sql.units import UnitQueries
 from abtest.stats.summaries import Array
 from abtest.text import fold
@@ -93,8 +93,8 @@ def _scan(session: Session, plan: CellPlan, enrolment: Enrolment, layout: Layout
     queries = UnitQueries(spec, quick, enrolment.scope, lambda _: False)
     # An empty covariate takes the pooled mean, which the first rows cannot give.
     guesses = [Rule(f"{it.value.sql} IS NULL", (), "") for it in layout.covariates.values()]
-    exposures = f"(\n{queries.exposures(guesses)}\n)"
-    units = queries.units(f"(\n{queries.randomised(exposures)}\n)", {}, "0")
+    exposures = subquery(queries.exposures(guesses))
+    units = queries.units(subquery(queries.randomised(exposures)), {}, "0")
     keys = ["variant", *units.segments.values(), *["day"] * bool(rows.time)]
     keys += ["is_kept"] * bool(rows.kept)
 
@@ -109,7 +109,7 @@ def _scan(session: Session, plan: CellPlan, enrolment: Enrolment, layout: Layout
             raise _Surprise
         return found
 
-    return fetch_cells(fetch, plan.query.queries(f"(\n{units.sql}\n)", keys, None), len(keys))
+    return fetch_cells(fetch, plan.query.queries(subquery(units.sql), keys, None), len(keys))
 
 
 def _split(

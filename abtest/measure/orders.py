@@ -8,13 +8,33 @@ from dataclasses import replace
 import numpy as np
 
 from abtest.engines.base import Row
-from abtest.measure.measurements import Slice
+from abtest.measure.measurements import Measurements, Slice, pairs
 from abtest.measure.population import Population
 from abtest.measure.session import Session
 from abtest.measure.vectors import Vectors
 from abtest.sql import order
 from abtest.sql.relation import all_of, nested, select
 from abtest.stats.summaries import Array, Histogram, OrderStatistics, RankSums
+
+
+def add_order(
+    session: Session, vectors: Vectors, population: Population, found: Measurements, name: str
+) -> None:
+    metric, data, variants = vectors.spec.metrics[name], found.metrics[name], found.variants
+    parts = [(session.dialect.to_text("'all'"), {"all": data.total})]
+    parts += [(vectors.segments[segment].sql, it) for segment, it in data.segments.items()]
+    for part, slices in parts:
+        source = observations(vectors, population, name, part)
+        if metric.quantile is not None:
+            clustered = bool(vectors.layout.cluster) or is_over_rows(population, name)
+            add_order_statistics(session, source, slices, variants, metric.quantile, clustered)
+        elif metric.test == "bootstrap":
+            _add_histograms(session, source, slices, variants, data.total)
+        else:
+            # The totals also serve to compare the best treatment with the others.
+            compare = "all_pairs" if "all" in slices else vectors.spec.variants.compare
+            compared = pairs(variants, found.control, compare)
+            _add_ranks(session, source, slices, variants, compared)
 
 
 def observations(
@@ -45,15 +65,15 @@ def is_over_rows(population: Population, name: str) -> bool:
     return rows.roll_up == "rows" and (queries.is_joined(rows) or queries.scope.repeats)
 
 
-def add_ranks(
+def _add_ranks(
     session: Session,
     source: str,
     slices: Mapping[str, Slice],
     variants: list[str],
-    pairs: list[tuple[str, str]],
+    compared: list[tuple[str, str]],
 ) -> None:
     most = session.dialect.most_columns // 8
-    for batch in (pairs[start : start + most] for start in range(0, len(pairs), most)):
+    for batch in (compared[start : start + most] for start in range(0, len(compared), most)):
         indices = [(variants.index(a), variants.index(b)) for a, b in batch]
         query = order.rank_sums(session.dialect, source, list(slices), len(variants), indices)
         for part, *sums in session.fetch(query, shown=True):
@@ -75,7 +95,7 @@ def rank_sums(sides: Array, has_ties: bool) -> RankSums:
     )
 
 
-def add_histograms(
+def _add_histograms(
     session: Session, source: str, slices: Mapping[str, Slice], variants: list[str], total: Slice
 ) -> None:
     sums = max(total.sums.values(), key=lambda it: it.units)

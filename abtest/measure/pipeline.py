@@ -9,20 +9,19 @@ from abtest.engines.base import Engine
 from abtest.errors import refusal
 from abtest.measure import aggregated, orders
 from abtest.measure.assembly import assemble
+from abtest.measure.assignment import count_assignment
 from abtest.measure.cells import Breakdown, CellPlan, Cells, batches, fetch_cells
 from abtest.measure.diagnosis import refuse_faults
 from abtest.measure.enrolment import Enrolment, enrol
-from abtest.measure.labels import Labels, named_variants
-from abtest.measure.measurements import Assignment, Calendar, Horizon, Measurements, pairs
+from abtest.measure.labels import named_variants
+from abtest.measure.measurements import Assignment, Calendar, Horizon, Measurements
 from abtest.measure.one_scan import measure_in_one_scan
 from abtest.measure.population import Population, populate
 from abtest.measure.session import Session
 from abtest.measure.sources import read_sources, stage
 from abtest.measure.vectors import Vectors
 from abtest.spec.models import Spec
-from abtest.sql.relation import nested, select
 from abtest.stats.summaries import Array
-from abtest.text import fold
 
 _USUAL_DAYS = 30
 
@@ -51,7 +50,7 @@ def measure(
 
 def no_units(spec: Spec, calendar: Calendar) -> Measurements:
     variants = named_variants(spec)
-    control = next((it for it in variants if fold(it) == fold(spec.variants.control or "")), None)
+    control = spec.variants.control_among(variants)
     zeros = dict.fromkeys(variants, 0.0)
     return Measurements(variants, control, zeros, Assignment(zeros), calendar)
 
@@ -68,10 +67,10 @@ def _measure(
         total, breakdowns = _cells(session, plan, population, len(labels.variants))
     aggregated.refuse_misleading_rows(session, spec, vectors)
     found = assemble(spec, plan, labels, population, total, breakdowns, enrolment.left_out)
-    _count_assignment(session, vectors, population, labels, found.assignment)
+    count_assignment(session, vectors, population, labels, found.assignment)
     for name, metric in spec.metrics.items():
         if metric.uses_order:
-            _add_order(session, vectors, population, found, name)
+            orders.add_order(session, vectors, population, found, name)
     return found
 
 
@@ -106,64 +105,3 @@ def _cells(
         breakdowns["day"] = aggregated.daily_gains(snapshots, variants)
     assert total is not None
     return total, breakdowns
-
-
-def _count_assignment(
-    session: Session,
-    vectors: Vectors,
-    population: Population,
-    labels: Labels,
-    assignment: Assignment,
-) -> None:
-    """Adds what the cells cannot give: counts of clusters, and by categorical covariate."""
-    dialect, clustered = session.dialect, vectors.layout.cluster
-
-    def by_level(key: str) -> Array:
-        source, where, weight = vectors.source, vectors.current, "SUM(weight)"
-        if clustered:
-            first = dialect.first(key, "exposed_at", "TRUE")
-            clusters = select(["cluster", "variant", f"{first} AS level"], source, where, 2)
-            source, where, weight, key = nested(clusters, "clusters"), None, "COUNT(*)", "level"
-        return table(select([key, "variant", weight], source, where, group_by=2))
-
-    def table(query: str) -> Array:
-        rows = session.fetch(query)
-        levels = {level: index for index, level in enumerate(sorted({row[0] for row in rows}))}
-        counts = np.zeros((len(labels.variants), len(levels)))
-        for level, variant, amount in rows:
-            counts[variant, levels[level]] = amount
-        return counts
-
-    attributes = vectors.categorical | (vectors.segments if clustered else {})
-    assignment.by_level |= {
-        name: by_level(dialect.by_code_point(levels.sql))
-        for name, levels in attributes.items()
-        if clustered or name not in assignment.by_level
-    }
-    if population.clusters:
-        columns = [population.queries.first_day, "lowest", "COUNT(*)"]
-        by_day = table(select(columns, f"{population.clusters} AS clusters", "lowest = highest", 2))
-        assignment.counts = dict(zip(labels.variants, by_day.sum(axis=1).tolist(), strict=True))
-        assignment.by_day = by_day if vectors.layout.data.time else None
-
-
-def _add_order(
-    session: Session, vectors: Vectors, population: Population, found: Measurements, name: str
-) -> None:
-    metric, data, variants = vectors.spec.metrics[name], found.metrics[name], found.variants
-    parts = [(session.dialect.to_text("'all'"), {"all": data.total})]
-    parts += [(vectors.segments[segment].sql, it) for segment, it in data.segments.items()]
-    for part, slices in parts:
-        source = orders.observations(vectors, population, name, part)
-        if metric.quantile is not None:
-            clustered = bool(vectors.layout.cluster) or orders.is_over_rows(population, name)
-            orders.add_order_statistics(
-                session, source, slices, variants, metric.quantile, clustered
-            )
-        elif metric.test == "bootstrap":
-            orders.add_histograms(session, source, slices, variants, data.total)
-        else:
-            # The totals also serve to compare the best treatment with the others.
-            compare = "all_pairs" if "all" in slices else vectors.spec.variants.compare
-            compared = pairs(variants, found.control, compare)
-            orders.add_ranks(session, source, slices, variants, compared)

@@ -14,7 +14,7 @@ from abtest.result import LeftOut
 from abtest.spec.models import Spec
 from abtest.sql import clock
 from abtest.sql.layout import Layout, Rows
-from abtest.sql.relation import nested, select, when
+from abtest.sql.relation import nested, select, subquery, when
 from abtest.sql.units import COUNTED, FILTERED, OUTSIDE, UNMATCHED, UnitQueries, Units
 
 SAMPLE_UNITS = 200
@@ -46,14 +46,14 @@ def populate(
     queries = UnitQueries(spec, layout, enrolment.scope, by_date)
     variants, repeats = enrolment.labels.variants, enrolment.scope.repeats
     exposures = queries.exposures()
-    exposures = session.keep("exposures", exposures) if repeats else f"(\n{exposures}\n)"
-    randomised = f"(\n{queries.randomised(exposures)}\n)"
+    exposures = session.keep("exposures", exposures) if repeats else subquery(exposures)
+    randomised = subquery(queries.randomised(exposures))
     clusters = layout.cluster and session.keep("clusters", queries.clusters(exposures))
     mixed, left_out = 0.0, list[LeftOut]()
     if repeats or clusters:
         mixed, left_out = _mixed(session, queries, clusters or randomised, variants)
     if clusters and (mixed or layout.data.time):  # Otherwise, a unit's cluster adds nothing.
-        randomised = f"(\n{queries.randomised(exposures, clusters)}\n)"
+        randomised = subquery(queries.randomised(exposures, clusters))
 
     reached = {"data": enrolment.reached} if layout.data.time else {}
     rollups = {}
@@ -72,11 +72,11 @@ def populate(
     as_of_end = session.constant("as_of_end", str(zone.end_of(as_of) if as_of else clock.LATEST))
     units = queries.units(randomised, rollups, as_of_end)
     is_costly = rollups and _reads_units_again(spec)
-    relation = session.keep("units", units.sql) if is_costly else f"(\n{units.sql}\n)"
+    relation = session.keep("units", units.sql) if is_costly else subquery(units.sql)
     sample = relation
     if rollups and not is_costly:  # A limit after the join would wait for the join to be built.
         first = select(["*"], f"{randomised} AS randomised", tail=f"LIMIT {SAMPLE_UNITS}")
-        sample = f"(\n{queries.units(f'({first})', rollups, as_of_end).sql}\n)"
+        sample = subquery(queries.units(subquery(first), rollups, as_of_end).sql)
     calendar = Calendar(as_of, enrolment.closed, reached)
     if spec.plan:
         calendar.window_ends = _window_ends(session, queries, relation)
@@ -105,9 +105,8 @@ def _date_test(session: Session) -> Callable[[Rows], bool]:
 
 def _refuse_partial_days(spec: Spec, layout: Layout, by_date: Callable[[Rows], bool]) -> None:
     for name, metric in spec.metrics.items():
-        durations = [metric.window, *(covariate.before for covariate in metric.covariates)]
         rows = layout.sources[layout.metrics[name].source]
-        if any(it and it.seconds for it in durations) and (by_date(rows) or by_date(layout.data)):
+        if any(it.seconds for it in metric.durations) and (by_date(rows) or by_date(layout.data)):
             message = "needs whole days for `window` and `before`, as its data has dates only."
             raise refusal(message, "metrics", name)
 

@@ -4,6 +4,7 @@ import re
 from uuid import uuid4
 
 from abtest.engines.base import Engine, Row
+from abtest.sql.relation import subquery
 
 
 class Session:
@@ -33,7 +34,7 @@ class Session:
         name = f"abtest_{name}"  # A temporary table hides any of the user's that has its name.
         kept = self.engine.keep(name, self._filled(query))
         if kept != name:
-            return f"(\n{query}\n)"
+            return subquery(query)
         self._recorded(f"CREATE TEMP TABLE {name} AS\n{query}", shown=True)
         return name
 

@@ -40,11 +40,7 @@ def stage(session: Session, layout: Layout) -> None:
 def _clock(session: Session, spec: Spec) -> Clock:
     if not (plan := spec.plan):
         return Clock(session.dialect)
-    durations = [
-        duration
-        for metric in spec.metrics.values()
-        for duration in (metric.window, *(covariate.before for covariate in metric.covariates))
-    ]
-    margin = max(filter(None, durations), default=timedelta()) + timedelta(days=366)
+    durations = (it for metric in spec.metrics.values() for it in metric.durations)
+    margin = max(durations, default=timedelta()) + timedelta(days=366)
     last = (plan.end or plan.start + _OPEN_PLAN) + margin
     return Clock(session.dialect, plan.timezone, plan.start - margin, last)

@@ -12,7 +12,7 @@ from abtest.measure.measurements import MISSING, OTHER
 from abtest.measure.population import SAMPLE_UNITS, Population
 from abtest.measure.session import Session
 from abtest.spec.models import Metric, Spec
-from abtest.spec.values import Bound
+from abtest.spec.values import LARGEST, Bound
 from abtest.sql import order
 from abtest.sql.cells import Entry, Vector
 from abtest.sql.relation import all_of, nested, select, when
@@ -276,7 +276,7 @@ class Vectors:
 
 
 def _centre(sample: Array) -> float:
-    sample = sample[np.abs(sample) < 1e100]
+    sample = sample[np.abs(sample) < LARGEST]
     if not sample.size or not np.ptp(sample):
         return float(sample[0]) if sample.size else 0.0
     # On a coarse binary grid, so that whole numbers stay exact once it is taken off.
@@ -286,4 +286,4 @@ def _centre(sample: Array) -> float:
 
 def _finite(value: float) -> float:
     """A cell that made this infinite is about to be refused by name."""
-    return float(value) if abs(value) < 1e100 else 0.0
+    return float(value) if abs(value) < LARGEST else 0.0

@@ -15,11 +15,6 @@ from abtest.report.wording import Badge
 from abtest.result import Progress, Result
 
 _ROLES = {"primary": "Primary metrics", "guardrail": "Guardrails", "secondary": "Secondary metrics"}
-_CHECKS = {
-    "sample_ratio": "Sample ratio",
-    "multiple_variants": "Multiple variants",
-    "balance": "Balance",
-}
 
 
 class CheckView(NamedTuple):
@@ -54,9 +49,10 @@ class ReportView:
     def facts(self) -> list[str]:
         result = self.result
         units = ", ".join(f"{count:,} in {variant}" for variant, count in result.units.items())
+        is_dated = "time" in result.spec.get("data", {}) or "tables" in result.spec
         facts = [
             result.owner and f"Owner: {result.owner}",
-            result.as_of and f"Data through {result.as_of}",
+            result.as_of and f"{'Data through' if is_dated else 'As of'} {result.as_of}",
             any(result.units.values()) and f"Units: {units}",
         ]
         return [fact for fact in facts if isinstance(fact, str)]
@@ -88,7 +84,7 @@ class ReportView:
     def checks(self) -> list[CheckView]:
         return [
             CheckView(
-                _CHECKS.get(name, name),
+                name.replace("_", " ").capitalize(),
                 wording.CHECKS[it.status],
                 f"{it.message} Waived: {it.waived}" if it.waived else it.message,
             )

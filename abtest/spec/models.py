@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import math
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 
@@ -9,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from abtest.result import Stopping
 from abtest.spec import values as v
+from abtest.text import fold
 
 MetricType = Literal["conversion", "mean", "ratio", "quantile", "category"]
 Role = Literal["primary", "guardrail", "secondary"]
@@ -84,6 +87,14 @@ class Variants(Model):
     compare: Annotated[Literal["control", "all_pairs"], v.Word] = _key(
         "Compare each treatment with the control, or every pair of variants.", "control"
     )
+
+    def control_among(self, labels: Iterable[str]) -> str | None:
+        return next((it for it in labels if fold(it) == fold(self.control or "")), None)
+
+    def shares(self, labels: Iterable[str]) -> dict[str, float]:
+        """Of the variants in the split that have a weight; with no split, of `labels`."""
+        weights = self.split or dict.fromkeys(labels, 1.0)
+        return {name: it / sum(weights.values()) for name, it in weights.items() if it}
 
 
 class Plan(Model):
@@ -174,6 +185,19 @@ class Metric(Model):
         """The columns or expressions that the metric names, by their key."""
         keys = ("value", "numerator", "denominator", "conversions", "mean", "sd")
         return {key: text for key in keys if (text := getattr(self, key))}
+
+    @property
+    def durations(self) -> list[timedelta]:
+        return list(filter(None, [self.window, *(it.before for it in self.covariates)]))
+
+    @property
+    def window_days(self) -> int:
+        return math.ceil((self.window or timedelta()) / timedelta(days=1))
+
+    @property
+    def good(self) -> int:
+        """The sign of a change for the better."""
+        return 1 if self.better == "higher" else -1
 
     @property
     def is_descriptive(self) -> bool:

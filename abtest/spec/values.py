@@ -21,6 +21,8 @@ _DURATION_UNITS = {
     **dict.fromkeys(("d", "day", "days"), timedelta(days=1)),
     **dict.fromkeys(("w", "week", "weeks"), timedelta(weeks=1)),
 }
+LARGEST = 1e100
+"""Cubes of larger numbers overflow."""
 _LONGEST_DURATION = timedelta(days=3660)
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -48,7 +50,7 @@ def _text(raw: object) -> str:
 def read_number(raw: object) -> float:
     text = _scalar(raw).replace("\N{MINUS SIGN}", "-")
     match = re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)\s*(%?)", text, re.I | re.A)
-    if not match or not abs(float(match[1])) < 1e100:
+    if not match or not abs(float(match[1])) < LARGEST:
         raise ValueError(f"{shown(text)} is not a number. Write it like 1234.5 or 5%.")
     return float(match[1]) / (100 if match[2] else 1)
 
@@ -74,6 +76,10 @@ def _between(low: float, high: float, example: str) -> Callable[[object], float]
         return number
 
     return read
+
+
+def _level(raw: object) -> float:
+    return _between(0, 1, "0.95, 95% or p95")(re.sub("^[pP]([0-9.]+)$", r"\1%", _scalar(raw)))
 
 
 def _whole(least: int) -> Callable[[object], int]:
@@ -252,7 +258,7 @@ Number = Annotated[float, PlainValidator(read_number), _NUMBER]
 Positive = Annotated[float, PlainValidator(_positive), _NUMBER]
 Weight = Annotated[float, PlainValidator(_weight), _NUMBER]
 Alpha = Annotated[float, PlainValidator(_between(1e-9, 0.5, "0.05 or 5%")), _NUMBER]
-Share = Annotated[float, PlainValidator(_between(0, 1, "0.95 or 95%")), _NUMBER]
+Share = Annotated[float, PlainValidator(_level), _NUMBER]
 Count = Annotated[int, PlainValidator(_whole(1)), _NUMBER]
 Days = Annotated[int, PlainValidator(_whole(0)), _NUMBER]
 Flag = Annotated[bool, PlainValidator(_flag), _schema("boolean", "string")]

@@ -4,6 +4,7 @@ Engines disagree on zones and date arithmetic. Integers and a CASE over the zone
 offset mean the same on all of them.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
@@ -86,11 +87,8 @@ class Clock:
 
     def _find_changes(self) -> Iterator[tuple[int, int, int]]:
         for day in range(day_number(self.first), day_number(self.last)):
-            low, high = day * DAY, (day + 1) * DAY
-            before, after = self._offset(low), self._offset(high)
-            if before == after:
-                continue
-            while high - low > 1:
-                middle = (low + high) // 2
-                low, high = (middle, high) if self._offset(middle) == before else (low, middle)
-            yield high, before, after
+            moments = range(day * DAY, (day + 1) * DAY + 1, SECOND)
+            before, after = self._offset(moments[0]), self._offset(moments[-1])
+            if before != after:
+                change = bisect_left(moments, True, key=lambda at: self._offset(at) != before)
+                yield moments[change], before, after

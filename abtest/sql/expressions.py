@@ -14,11 +14,11 @@ import sqlglot
 from sqlglot import exp
 
 from abtest.errors import AbtestError, KeyPath, refusal
-from abtest.spec.values import read_duration
+from abtest.spec.values import LARGEST, read_duration
 from abtest.sql import clock
 from abtest.sql.dialect import PLAIN_NUMBER
 from abtest.sql.functions import COMPARISONS, FUNCTIONS, LISTED
-from abtest.sql.reader import FALSE_WORDS, LARGEST, TRUE_WORDS, Reader, Value
+from abtest.sql.reader import FALSE_WORDS, TRUE_WORDS, Reader, Value
 from abtest.sql.relation import Column, Kind
 from abtest.text import fold, shown
 

@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeVar
 
 from abtest.errors import AbtestError, KeyPath, Problem, refusal
 from abtest.spec.models import Metric, Source, Spec, source_key
-from abtest.sql.reader import LARGEST, Reader, Rule, Value, braces_doubled
+from abtest.spec.values import LARGEST
+from abtest.sql.reader import Reader, Rule, Value, braces_doubled
 from abtest.sql.relation import POSITION, Kind, all_of, any_of
 from abtest.text import fold, shown
 

@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from abtest.errors import AbtestError, KeyPath, refusal, suggest
+from abtest.spec.values import LARGEST
 from abtest.sql import clock
 from abtest.sql.clock import Clock
 from abtest.sql.dialect import PLAIN_NUMBER, DateStyle, DecimalMark
 from abtest.sql.relation import PLACE, POSITION, Column, Kind, Projection, Relation, nested, select
 from abtest.text import fold, shown
 
-LARGEST = 1e100
-"""Cubes of larger numbers overflow."""
 TRUE_WORDS = ("1", "true", "yes", "y", "t", "1.0", "1,0", "1.00", "1,00")
 FALSE_WORDS = ("0", "false", "no", "n", "f", "0.0", "0,0", "0.00", "0,00")
 

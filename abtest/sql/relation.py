@@ -86,8 +86,12 @@ def select(
     return "\n".join([*clauses, tail] if tail else clauses)
 
 
+def subquery(query: str) -> str:
+    return f"(\n{query}\n)"
+
+
 def nested(query: str, alias: str) -> str:
-    return f"(\n{query}\n) AS {alias}"
+    return f"{subquery(query)} AS {alias}"
 
 
 def all_of(*conditions: str | None) -> str | None:

@@ -11,7 +11,7 @@ from abtest.sql.relation import (
     Column,
     when,
 )
-from abtest.text import TOTAL, fold
+from abtest.text import TOTAL, TOTAL_INITIALS, fold
 
 _PINNED = "auto_detect=false, hive_partitioning=false, compression='none'"
 _MOST_KEYS = 50_000
@@ -124,6 +124,7 @@ def _stopping_at_odd_rows(
     if kinds[0] == "VARCHAR":
         header, total = DIALECT.text(names[0]), DIALECT.text(TOTAL.pattern)
         odd += f" OR TRIM(n0) = {header} OR REGEXP_FULL_MATCH(TRIM(n0), {total}, 'i')"
-        initials = ", ".join(str(ord(it)) for it in sorted({*" \tTtGgSs", *names[0][:1]}))
+        letters = f" \t{TOTAL_INITIALS}{TOTAL_INITIALS.upper()}{names[0][:1]}"
+        initials = ", ".join(str(ord(it)) for it in sorted(set(letters)))
         unusual += f" OR UNICODE(n0) IN ({initials})"  # Cheap, and rules out most rows.
     return f"CASE WHEN {unusual} THEN CASE WHEN {odd} THEN ERROR('') END END IS NULL"
