@@ -5,9 +5,10 @@ import os
 import signal
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager, suppress
 from functools import cache, partial
-from itertools import repeat
+from itertools import chain, islice, repeat
 from pathlib import Path
 from threading import Thread
 
@@ -40,9 +41,27 @@ def prepared_ahead(files: Sequence[Path], options: Namespace) -> Iterator[Iterat
     # Not forked, as a copy of a process that has opened DuckDB would lack its threads.
     pool = ProcessPoolExecutor(workers, get_context("spawn"), _start_worker)
     try:
-        yield pool.map(partial(_prepare_if_small, options=options), files, chunksize=3)
+        with _uninterrupted():  # Workers start here, and inherit it.
+            reports = pool.map(partial(_prepare_if_small, options=options), files, chunksize=3)
+        yield islice(chain(_until_broken(reports), repeat(None)), len(files))
     finally:
-        pool.shutdown(cancel_futures=True)
+        with _uninterrupted():
+            pool.shutdown(cancel_futures=True)
+
+
+def _until_broken(reports: Iterator[Report | None]) -> Iterator[Report | None]:
+    with suppress(BrokenExecutor):  # As when the system kills a worker, to free memory.
+        yield from reports
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Only the command answers Ctrl-C, and it must not leave workers waiting."""
+    usual = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
 def _prepare_if_small(file: Path, options: Namespace) -> Report | None:
@@ -57,7 +76,6 @@ def _prepare_if_small(file: Path, options: Namespace) -> Report | None:
 def _start_worker() -> None:
     tune_process()
     atexit.register(os._exit, 0)  # Last, once temporary folders have gone. Unloading is slow.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The command answers Ctrl-C, and then stops us.
     Thread(target=_end_with_parent, daemon=True).start()
 
 

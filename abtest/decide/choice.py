@@ -85,7 +85,11 @@ def _run_test(sample: Sample, baseline: str | None, variant: str) -> Tested:
     base, value = target if baseline is None else sample.value(baseline), sample.value(variant)
     if base is None or value is None:
         empty = variant if value is None else str(baseline)
-        lack = "a denominator of zero" if sample.part.sums[empty].units else "no units with a value"
+        lack = "no units with a value"
+        if sample.part.sums[empty].units:
+            lack = "a denominator of zero"
+        elif sample.part.pending.get(empty):
+            lack = "no units whose `window` has closed"
         usual = "chi_square" if sample.is_binomial else "quantile" if metric.quantile else "welch"
         return Tested(
             usual if metric.test == "auto" else metric.test, "", Untestable(f"{empty} has {lack}")

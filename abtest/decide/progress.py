@@ -61,7 +61,8 @@ def stopping_note(spec: Spec, stage: Stage, watched: bool) -> str:
         return (
             "An earlier report on this data was final, and there are now more units, so the data "
             "is being watched. Intervals are confidence sequences: wider, but valid however often "
-            "they are read. A `plan` with `units` and `data.time` gives narrower ones."
+            "they are read. A `plan` with `units` and `data.time` gives narrower ones. If the "
+            "earlier look played no part in stopping, delete this report and run again."
         )
     if not spec.plan:
         return "There is no plan, so this is taken to be one look at finished data."

@@ -11,6 +11,7 @@ from abtest.formatting import listing
 from abtest.measure.measurements import Measurements
 from abtest.result import Check, Size, Verdict
 from abtest.spec.models import Spec
+from abtest.stats.estimates import estimate
 
 _MOST_METRICS = 3
 _TOO_SMALL = "which is real, but less than the `mde`."
@@ -62,6 +63,8 @@ class Reasons:
             if not look.comparison.decides:
                 yield f"{name}: {look.comparison.why}"
         for name, look in case.guardrails:
+            if look.comparison.p_value is None and not self._ever_occurs(name):
+                yield f"The guardrail {name} is zero for every unit. Check that it finds its rows."
             if margin := look.metric.margin:
                 yield f"The guardrail {name} stays inside its margin of {self._size(look, margin)}."
             else:
@@ -71,6 +74,10 @@ class Reasons:
                 "This holds although the experiment is still running. An early winner's effect "
                 "tends to be overstated."
             )
+
+    def _ever_occurs(self, name: str) -> bool:
+        groups = self.found.metrics[name].total.sums.values()
+        return any(it.value for it in map(estimate, groups) if it)
 
     def _different(self, case: Case) -> Iterator[str]:
         for name, look in case.wins[:_MOST_METRICS]:
@@ -109,7 +116,7 @@ class Reasons:
                 yield "With no `data.time`, only `--as-of` or a `decision` can end the plan."
             else:
                 state = f"reaches {reached}" if reached else "has no rows yet"
-                yield f"The plan is waiting for {name}, which {state}."
+                yield f"The {'plan' if plan else 'result'} is waiting for {name}, which {state}."
 
     def _no_effect(self, case: Case) -> Iterator[str]:
         opening = f"{case.variant} has no effect worth having. "
@@ -120,6 +127,12 @@ class Reasons:
             opening = ""
 
     def _inconclusive(self, case: Case) -> Iterator[str]:
+        if self.stage.is_stalled:
+            reached = self.found.calendar.reached
+            ends = listing([f"{name} ends on {reached[name]}" for name in self.stage.waiting_for])
+            yield f"Inconclusive. Exposures run to {reached['data']}, but {ends}."
+            yield "The missing days would pass for zeros. Mend the feed, or give `--as-of`."
+            return
         if case.is_descriptive:
             names = _names(case.primaries)
             decides = any(look.comparison.decides for _, look in case.primaries)

@@ -12,6 +12,7 @@ EARLY_HARM_SHARE = 0.25
 """Of alpha, for stopping a fixed plan early. The last look needs nearly all of it."""
 _LAG = timedelta(days=2)
 """How far a table may trail the exposures before an early `ship` waits for it."""
+_MANY_ROWS = 20
 
 
 class Stage(NamedTuple):
@@ -64,7 +65,18 @@ def stage_of(spec: Spec, found: Measurements, horizon: Horizon, watched: bool) -
     plan, calendar, units = spec.plan, found.calendar, sum(found.units.values())
     if not plan:
         rule: Stopping = "anytime" if watched else "fixed"
-        return Stage(rule, not watched, True, watched, units, days=len(calendar.daily_units))
+        trailing = () if horizon.given else _stalled(spec, found)
+        stalled = tuple(name for name in trailing if _missing_rows(name, found) >= _MANY_ROWS)
+        return Stage(
+            rule,
+            complete=not watched,
+            may_ship=not stalled,
+            is_repeated=watched,
+            units=units,
+            days=len(calendar.daily_units),
+            waiting_for=stalled,
+            is_stalled=bool(stalled),
+        )
     rule = "anytime" if watched else plan.rule
     days = _days(plan, found)
     waiting = _waiting_for(spec, found, horizon)
@@ -113,9 +125,19 @@ def _stalled(spec: Spec, found: Measurements) -> tuple[str, ...]:
     tables = filter(None, (spec.metrics[name].table for name in spec.deciding))
     return tuple(
         name
-        for name in tables
+        for name in dict.fromkeys(tables)
         if name in reached and (reached[name] or date.min) < exposures - _LAG
     )
+
+
+def _missing_rows(table: str, found: Measurements) -> float:
+    """What a table would have had since it fell silent. A sparse one may rightly end early."""
+    calendar = found.calendar
+    last, exposures = calendar.reached[table], calendar.reached["data"]
+    if not (last and exposures and calendar.daily_units):
+        return 0.0
+    active_days = max((last - min(calendar.daily_units)).days + 1, 1)
+    return calendar.counted_rows[table] / active_days * (exposures - last).days
 
 
 def days_needed(spec: Spec, found: Measurements) -> dict[str, date]:

@@ -81,9 +81,8 @@ class Case:
             return "ship"
         if not stage.complete:
             return "keep_running"
-        return (
-            "no_effect" if all(look.rules_out_mde for _, look in self.primaries) else "inconclusive"
-        )
+        is_ruled_out = all(look.rules_out_mde for _, look in self.primaries)
+        return "no_effect" if is_ruled_out and not stage.is_stalled else "inconclusive"
 
 
 def cases_of(spec: Spec, found: Measurements, metrics: Mapping[str, MetricAnalysis]) -> list[Case]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from abtest import formatting
 from abtest.errors import AbtestError, Problem
 from abtest.measure.survey import Profile, survey
 
@@ -26,6 +27,13 @@ _COUNT = re.compile(
 )
 _EARLIER = re.compile(r"(^|[ _])(pre|prior|before|previous|history|age|tenure|recency)($|[ _])")
 _LABEL = re.compile(r"^(hour|day|week|month|year|zip)$|(^|[ _])(os|code|version|id|type)$")
+_DELAY = re.compile(r"latency|(load|response|wait)[ _]?time|(load|response|wait)[ _]ms")
+_HARM = re.compile(
+    r"^(?!(no|not|non|never)[ _])(.*[ _])?"
+    r"(churn|bounce|refund|crash|error|cancel|unsubscribe|complain|abandon|fail)(?!.*free)"
+)
+_AVERAGE = re.compile(r"mean|avg|average")
+_SPREAD = re.compile(r"sd|std|stdev|stddev|std[ _]dev|standard[ _]deviation")
 _MOST_METRICS = 12
 
 
@@ -49,14 +57,12 @@ def write_starter(data: Path, folder: Path) -> Path:
 
 
 def _lines(path: str, columns: list[Profile]) -> Iterator[str]:
-    arms = [
-        it for it in columns if 2 <= len(it.labels) <= 20 and not it.empty and it.kind != "time"
-    ]
+    arms = [it for it in columns if 2 <= len(it.labels) <= 20 and it.kind != "time"]
     if not arms:
         names = ", ".join(it.name for it in columns)
-        raise AbtestError(
-            Problem(f"has no column of 2 to 20 labels to be the variant. It has: {names}.")
-        )
+        advice = "If each variant has a column, stack them: one of labels, and one of values."
+        message = f"has no column of 2 to 20 labels to be the variant. It has: {names}. {advice}"
+        raise AbtestError(Problem(message))
     variant = max(arms, key=_variant_score)
     others = [it for it in columns if it is not variant]
     ids = [
@@ -78,6 +84,10 @@ def _lines(path: str, columns: list[Profile]) -> Iterator[str]:
     yield "data:"
     yield f"  path: {_typed(path)}"
     yield f"  variant: {_typed(variant.name)}"
+    if variant.empty:
+        quoted = '"{}"'.format(variant.name.replace('"', '""'))
+        where, rows = _typed(f"{quoted} is not null"), formatting.count(variant.empty, "row")
+        yield f"  where: {where}  # Leaves out {rows} with no variant."
     if unit:
         yield f"  unit: {_typed(unit.name)}  # What was randomised."
     elif count:
@@ -86,13 +96,15 @@ def _lines(path: str, columns: list[Profile]) -> Iterator[str]:
         yield "  # unit: user_id  # Without this, each row is taken to be a different unit."
     if time:
         yield f"  time: {_typed(time.name)}"
+    if time and count:
+        yield "  # cumulative: true  # If each row is a running total."
     labels = sorted(variant.labels)
     control = next((it for it in labels if _CONTROL.fullmatch(it.lower())), labels[0])
     yield "\nvariants:"
     yield f"  control: {_typed(control)}  # A wrong control turns every result around."
     weights = ", ".join(f"{_typed(it)}: 1" for it in labels)
     yield f"  # split: {{{weights}}}  # The intended weights."
-    yield "\n# Give the main one `role: primary`, and any that should fall `better: lower`."
+    yield "\n# Give the main one `role: primary`, and check which need `better: lower`."
     yield "metrics:"
     measured = [it for it in numbers if it is not count and it.distinct > 1]
     yield from _metrics(
@@ -109,20 +121,25 @@ def _metrics(
     columns: list[Profile], count: Profile | None, repeats: bool, others: list[Profile]
 ) -> Iterator[str]:
     entries: list[tuple[str, str, str | None]] = []
-    for it in columns:
-        keys, doubt = "type: conversion", None
-        if count:
+    spreads = [it for it in columns if count and _SPREAD.fullmatch(_words(it.name))]
+    for it in (it for it in columns if it not in spreads):
+        keys, doubt, words = "type: conversion", None, _words(it.name)
+        if count and spreads and _AVERAGE.fullmatch(words):
+            keys = f"type: mean, mean: {_typed(it.name)}, sd: {_typed(spreads[0].name)}"
+        elif count and it.is_whole and it.name in count.never_below:
             keys += f", conversions: {_typed(it.name)}"
-            doubt = (
-                None
-                if it.is_whole and it.name in count.never_below
-                else "A mean needs `mean` and `sd`."
-            )
+        elif count:
+            keys = f"type: mean, mean: {_typed(it.name)}, sd: column"
+            doubt = "A mean needs each row's average and standard deviation."
         elif not it.is_binary:
-            keys = "type: mean" + ", per_unit: sum" * repeats
-        if _EARLIER.search(_words(it.name)):
+            keys = (
+                "type: mean" + f", per_unit: {'mean' if _DELAY.search(words) else 'sum'}" * repeats
+            )
+        if _HARM.search(words) or _DELAY.search(words):
+            keys += ", better: lower"
+        if _EARLIER.search(words):
             doubt = "This looks like a covariate."
-        elif _LABEL.search(_words(it.name)):
+        elif _LABEL.search(words):
             doubt = "This looks like a label."
         elif it.empty and not doubt:
             keys, doubt = f"{keys}, missing: drop", "It has empty cells: choose drop or zero."
@@ -136,6 +153,9 @@ def _metrics(
     usable = [entry for entry in entries if not entry[2]] or [
         it for it in entries if "drop" in it[1]
     ]
+    if count and entries and not usable:
+        message = f"has rows of many units ({count.name}), but no column counts their conversions."
+        raise AbtestError(Problem(f"{message} Add one, or columns named mean and sd."))
     if not usable:
         raise AbtestError(Problem("has no column of numbers, or of yes and no, to be a metric."))
     for entry in entries:
@@ -143,10 +163,11 @@ def _metrics(
         yield f"  {off}{entry[0]}: {{{entry[1]}}}" + (f"  # {entry[2]}" if entry[2] else "")
 
 
-def _variant_score(column: Profile) -> tuple[int, bool, float]:
+def _variant_score(column: Profile) -> tuple[int, bool, bool, float]:
     has_control = any(_CONTROL.fullmatch(it.lower()) for it in column.labels)
     clues = 2 * bool(_VARIANT.search(_words(column.name))) + (has_control and column.kind == "text")
-    return clues, column.kind == "text", min(column.labels.values()) / max(column.labels.values())
+    evenness = min(column.labels.values()) / max(column.labels.values())
+    return clues, not column.empty, column.kind == "text", evenness
 
 
 def _words(name: str) -> str:

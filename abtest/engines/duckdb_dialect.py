@@ -42,13 +42,16 @@ class DuckDialect(Dialect):
     def text(self, value: str) -> str:
         return " || CHR(0) || ".join(map(super().text, value.split("\0")))
 
-    def parse_number(self, text: str, mark: DecimalMark) -> str:
+    def parse_number(self, text: str, mark: DecimalMark, priced: bool = False) -> str:
         # COALESCE stops at the plain cast, so a clean column never pays for the rest.
         plain = f"TRY_CAST({text} AS DOUBLE)"
         if mark in (",", None):
             undotted = f"TRY_CAST(REPLACE({text}, ',', '.') AS DOUBLE)" if mark else plain
             plain = f"CASE WHEN NOT CONTAINS({text}, '.') THEN {undotted} END"
-        return f"COALESCE({plain}, {NUMBER_MACROS[mark]}({text}))"
+        spelt = f"{NUMBER_MACROS[mark]}({text})"
+        if not priced:
+            spelt = f"CASE WHEN has_currency({text}) THEN 'inf'::DOUBLE ELSE {spelt} END"
+        return f"COALESCE({plain}, {spelt})"
 
     def parse_time(self, text: str, style: DateStyle) -> str:
         if style.pattern:

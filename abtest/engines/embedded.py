@@ -128,7 +128,7 @@ def open_embedded(
 ) -> Iterator[Engine]:
     spec = loaded.spec
     sources = {name: it for name, it in spec.sources.items() if name != "data" or frame is None}
-    with TemporaryDirectory(dir=_workspace().name) as folder:
+    with _interruptible(), TemporaryDirectory(dir=_workspace().name) as folder:
         scratch = Path(folder).resolve()
         files = {
             name: FileSource(
@@ -158,6 +158,16 @@ def open_embedded(
                     sql, label = source_sql(source, _DIALECT, "duckdb", source_key(name))
                     engine.add_table(name, sql, label, source_key(name), is_ordered=False)
             yield engine
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # What DuckDB makes of Ctrl-C.
+            raise KeyboardInterrupt from None
+        raise
 
 
 def _database_path(typed: str, folders: Sequence[Path], key: KeyPath) -> Path:

@@ -46,6 +46,7 @@ def macros(dialect: Dialect) -> list[str]:
     bodies = {
         "bare_number(x)": bare,
         **numbers,
+        "has_currency(x)": dialect.matches("x", CURRENCY),
         "date_part_of(x)": f"TRIM({dialect.replace_all('x', CLOCK, '')})",
         "date_words(x)": f"REPLACE(TRIM({words}), 'sept ', 'sep ')",
         "clock_text(clock)": "CASE WHEN clock.hour = '' THEN '' "

@@ -6,14 +6,22 @@ import numpy as np
 
 from abtest.errors import refusal
 from abtest.measure.cells import Breakdown, Cells
+from abtest.measure.measurements import Measurements
 from abtest.measure.session import Session
-from abtest.measure.vectors import Vectors
+from abtest.measure.vectors import Reading, Vectors
 from abtest.spec.models import Spec
+from abtest.spec.rules import MOST_VARIANTS
 from abtest.sql.relation import select, when
 from abtest.stats.summaries import Array
 from abtest.text import fold
 
 _MANY_UNITS = 30
+_MOSTLY = 0.8
+_TELLING_DAYS = 5
+_IN_PLACE_OF_TOTALS = {
+    "ratio": "Give one row per unit; or for a rate, use type: conversion with `conversions`.",
+    "mean": "Give one row per unit, or each row's `mean` and `sd`; if they are alike, `sd: 0`.",
+}
 
 
 def daily_gains(snapshots: Cells, variants: int) -> Breakdown:
@@ -36,23 +44,56 @@ def daily_gains(snapshots: Cells, variants: int) -> Breakdown:
     return gains
 
 
-def refuse_misleading_rows(session: Session, spec: Spec, vectors: Vectors) -> None:
+def refuse_misleading_rows(session: Session, vectors: Vectors, found: Measurements) -> None:
+    spec = vectors.spec
     if spec.data.cumulative:
         _refuse_repeated_snapshots(session, spec, vectors)
+    elif vectors.layout.weight and "cumulative" not in spec.data.model_fields_set:
+        _refuse_running_totals(found.assignment.by_day)
     for name, reading in vectors.readings.items():
-        if reading.metric.type == "ratio" and (weight := reading.columns.weight):
-            largest = f"GREATEST({', '.join(f'ABS({it})' for it in reading.columns.sides)})"
-            is_total = when(f"{weight} >= {_MANY_UNITS} AND {largest} >= {weight}", "1")
-            query = select([f"COUNT({is_total})", "COUNT(*)"], vectors.source, f"{weight} > 0")
-            ((totals, rows),) = session.fetch(query)
-            if rows and totals == rows:
-                raise refusal(
-                    "beside `count`, a ratio's sides are each unit's own, but these look like the "
-                    "rows' totals, which hold no variance. Give one row per unit; or for a rate, "
-                    "use type: conversion with `conversions` and `count`.",
-                    "metrics",
-                    name,
-                )
+        metric = reading.metric
+        advice = None if metric.mean else _IN_PLACE_OF_TOTALS.get(metric.type)
+        if advice and reading.columns.weight and _holds_totals(session, vectors, reading):
+            message = (
+                f"beside `count`, a {metric.type} reads each unit's own value, but these look like "
+                f"the rows' totals or averages, which hold no variance. {advice}"
+            )
+            raise refusal(message, "metrics", name)
+
+
+def _holds_totals(session: Session, vectors: Vectors, reading: Reading) -> bool:
+    """In a true table of frequencies, variants share their values, and a day has several."""
+    weight, sides = reading.columns.weight, reading.columns.sides
+    largest = f"GREATEST({', '.join(f'ABS({it})' for it in sides)})"
+    columns = [
+        "COUNT(*)",
+        f"COUNT({when(f'{weight} >= {_MANY_UNITS} AND {largest} > 0', '1')})",
+        f"COUNT({when(f'{largest} >= {weight}', '1')})",
+        f"COUNT(DISTINCT {sides[0]})",
+        "COUNT(DISTINCT variant)",
+        f"COUNT(DISTINCT day * {MOST_VARIANTS} + variant)",
+    ]
+    query = select(columns, vectors.source, f"{weight} > 0 AND {sides[0]} IS NOT NULL")
+    ((rows, full, above_count, values, variants, days),) = session.fetch(query)
+    if not rows or full < rows:
+        return False
+    if reading.metric.type == "ratio" and above_count == rows:
+        return True
+    # Clusters vary about each other, and a lone row is found to have no variance.
+    if vectors.layout.cluster or variants < 2 or rows <= variants:
+        return False
+    return bool(days == rows or values > _MOSTLY * rows)
+
+
+def _refuse_running_totals(by_day: Array | None) -> None:
+    if by_day is None or (days := by_day.shape[1]) < _TELLING_DAYS:
+        return
+    if (np.diff(by_day) > 0).all() and (by_day[:, -1] > by_day[:, 0] * days / 2).all():
+        raise refusal(
+            f"has counts that rise on each of {days} days, as running totals do. If that is what "
+            "they are, set `cumulative: true`. If each day's units are new, set it to false.",
+            "data",
+        )
 
 
 def _refuse_repeated_snapshots(session: Session, spec: Spec, vectors: Vectors) -> None:

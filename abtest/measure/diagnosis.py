@@ -8,9 +8,16 @@ from abtest.sql.relation import PLACE, POSITION, all_of, nested, select
 from abtest.text import shown
 
 
+class Respelt(Exception):
+    """A column is not all spelt like its first cells. Read again, it may be sound."""
+
+
 def refuse_faults(session: Session, faults: Faults, found: list[int | None]) -> None:
     if indices := [index for index in found if index is not None]:
-        raise _explained(session, faults.known[min(indices)])
+        fault = faults.known[min(indices)]
+        if fault.rule.cell and fault.rows.reader.spelling.look_further(fault.rule.cell):
+            raise Respelt
+        raise _explained(session, fault)
 
 
 def _explained(session: Session, fault: Fault) -> AbtestError:

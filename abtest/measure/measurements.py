@@ -63,6 +63,8 @@ class Calendar:
     """The last day of enrolment, once it is known."""
     reached: dict[str, date | None] = field(default_factory=dict)
     """The last day of each source that has times."""
+    counted_rows: dict[str, int] = field(default_factory=dict)
+    """Of each table."""
     window_ends: dict[str, date] = field(default_factory=dict)
     """For each metric with a window, the last day of its last one."""
     daily_units: dict[date, float] = field(default_factory=dict)

@@ -18,9 +18,10 @@ from abtest.measure.measurements import Assignment, Calendar, Horizon, Measureme
 from abtest.measure.one_scan import measure_in_one_scan
 from abtest.measure.population import Population, populate
 from abtest.measure.session import Session
-from abtest.measure.sources import read_sources, stage
+from abtest.measure.sources import stage, with_layout
 from abtest.measure.vectors import Vectors
 from abtest.spec.models import Spec
+from abtest.sql.layout import Layout
 from abtest.stats.summaries import Array
 
 _USUAL_DAYS = 30
@@ -31,10 +32,11 @@ def measure(
 ) -> Measurements:
     """`on_start` is called once the spec's expressions are compiled, and the scans begin."""
     session = Session(engine)
-    layout = read_sources(session, spec)
-    on_start()
-    found = measure_in_one_scan(session, spec, layout, horizon)
-    if found is None:
+
+    def scans(layout: Layout) -> Measurements:
+        on_start()
+        if found := measure_in_one_scan(session, spec, layout, horizon):
+            return found
         session.shown.clear()
         stage(session, layout)
         enrolment = enrol(session, spec, layout, horizon)
@@ -42,9 +44,10 @@ def measure(
             as_of = horizon.last_day if horizon.given else enrolment.reached
             calendar = Calendar(as_of, enrolment.closed, {"data": enrolment.reached})
             return replace(no_units(spec, calendar), left_out=enrolment.left_out)
-        found = _measure(
-            session, spec, enrolment, populate(session, spec, layout, enrolment, horizon)
-        )
+        population = populate(session, spec, layout, enrolment, horizon)
+        return _measure(session, spec, enrolment, population)
+
+    found = with_layout(session, spec, scans)
     return replace(found, sql=session.shown, statements=session.statements)
 
 
@@ -65,8 +68,8 @@ def _measure(
     if plan.recentre(total):
         plan = CellPlan(vectors)
         total, breakdowns = _cells(session, plan, population, len(labels.variants))
-    aggregated.refuse_misleading_rows(session, spec, vectors)
     found = assemble(spec, plan, labels, population, total, breakdowns, enrolment.left_out)
+    aggregated.refuse_misleading_rows(session, vectors, found)
     count_assignment(session, vectors, population, labels, found.assignment)
     for name, metric in spec.metrics.items():
         if metric.uses_order:

@@ -5,24 +5,19 @@ from datetime import date
 from typing import NamedTuple
 
 from abtest.errors import refusal
+from abtest.measure.audit import audit
 from abtest.measure.diagnosis import refuse_faults
-from abtest.measure.enrolment import Enrolment, refuse_if_empty, tally
-from abtest.measure.id_checks import refuse_mismatched_ids
+from abtest.measure.enrolment import Enrolment, tally
 from abtest.measure.measurements import Calendar, Horizon
 from abtest.measure.session import Session
 from abtest.result import LeftOut
 from abtest.spec.models import Spec
 from abtest.sql import clock
 from abtest.sql.layout import Layout, Rows
-from abtest.sql.relation import nested, select, subquery, when
-from abtest.sql.units import COUNTED, FILTERED, OUTSIDE, UNMATCHED, UnitQueries, Units
+from abtest.sql.relation import all_of, nested, select, subquery
+from abtest.sql.units import Scope, UnitQueries, Units
 
 SAMPLE_UNITS = 200
-_TABLE_STEPS = {
-    FILTERED: "`where`",
-    UNMATCHED: "no analysed unit",
-    OUTSIDE: "outside the time that counts",
-}
 
 
 class Population(NamedTuple):
@@ -41,7 +36,7 @@ class Population(NamedTuple):
 def populate(
     session: Session, spec: Spec, layout: Layout, enrolment: Enrolment, horizon: Horizon
 ) -> Population:
-    by_date = _date_test(session)
+    by_date = _date_test(session, enrolment.scope)
     _refuse_partial_days(spec, layout, by_date)
     queries = UnitQueries(spec, layout, enrolment.scope, by_date)
     variants, repeats = enrolment.labels.variants, enrolment.scope.repeats
@@ -56,11 +51,13 @@ def populate(
         randomised = subquery(queries.randomised(exposures, clusters))
 
     reached = {"data": enrolment.reached} if layout.data.time else {}
-    rollups = {}
+    rollups, counted = {}, {}
     for index, name in enumerate(queries.joined_sources):
         rollups[name] = session.keep(f"rollup_{index}", queries.rollup(name, randomised))
         if name != "data":
-            latest, steps = _audit(session, queries, name, rollups[name], randomised, variants)
+            latest, counted[name], steps = audit(
+                session, queries, name, rollups[name], randomised, variants
+            )
             reached |= {name: latest} if layout.sources[name].time else {}
             left_out += steps
         else:
@@ -77,7 +74,7 @@ def populate(
     if rollups and not is_costly:  # A limit after the join would wait for the join to be built.
         first = select(["*"], f"{randomised} AS randomised", tail=f"LIMIT {SAMPLE_UNITS}")
         sample = subquery(queries.units(subquery(first), rollups, as_of_end).sql)
-    calendar = Calendar(as_of, enrolment.closed, reached)
+    calendar = Calendar(as_of, enrolment.closed, reached, counted)
     if spec.plan:
         calendar.window_ends = _window_ends(session, queries, relation)
     return Population(queries, units, relation, sample, clusters, calendar, mixed, left_out)
@@ -89,15 +86,18 @@ def _reads_units_again(spec: Spec) -> bool:
     )
 
 
-def _date_test(session: Session) -> Callable[[Rows], bool]:
+def _date_test(session: Session, scope: Scope) -> Callable[[Rows], bool]:
     """Whether a source holds dates. Midnights count, as data frames store dates that way."""
     known: dict[str, bool] = {}
 
     def by_date(rows: Rows) -> bool:
         if rows.name not in known:
-            local = rows.reader.clock.to_local(str(rows.time))
-            timed = select(["1"], rows.typed, f"{local} % {clock.DAY} <> 0", tail="LIMIT 1")
-            known[rows.name] = not session.fetch(timed)
+            read = all_of(scope.visible(rows), rows.kept)
+            timed, every = (
+                select(["1"], rows.typed, it, tail="LIMIT 1")
+                for it in (all_of(read, f"NOT {rows.at_midnight}"), read)
+            )
+            known[rows.name] = not session.fetch(timed) and bool(session.fetch(every))
         return known[rows.name]
 
     return by_date
@@ -127,61 +127,6 @@ def _mixed(
     amounts = [(variants[index], float(row[3])) for row in found for index in row[:2]]
     step = f"{'in a cluster ' if layout.cluster else ''}seen in two variants (counted in both)"
     return sum(row[2] for row in found), [tally(step, "units", variants, amounts)]
-
-
-def _audit(
-    session: Session,
-    queries: UnitQueries,
-    name: str,
-    rollup: str,
-    randomised: str,
-    variants: list[str],
-) -> tuple[date | None, list[LeftOut]]:
-    """Refuses a table's bad rows and ids. Gives its last day, and the rows that did not count."""
-    rows, prefix = queries.layout.sources[name], f"t{queries.joined_sources.index(name)}"
-    columns = [f"{prefix}_fate", f"{prefix}_variant", f"SUM({prefix}_rows)"]
-    columns += [f"MAX({prefix}_latest)", f"MIN({prefix}_fault)"]
-    found = session.fetch(select(columns, f"{rollup} AS rollup", group_by=2))
-    refuse_faults(session, queries.faults, [row[4] for row in found])
-    fates, skips = {row[0] for row in found}, queries.worth_joining(name)
-    if UNMATCHED in fates:
-        any_row = select(["1"], queries.joined(rows, randomised, "JOIN"), rows.kept, tail="LIMIT 1")
-        any_matched = fates & {COUNTED, OUTSIDE} or (skips and session.fetch(any_row))
-        refuse_mismatched_ids(session, queries, rows, randomised, bool(any_matched))
-    elif not (found or queries.spec.plan):
-        refuse_if_empty(session, rows)
-    steps = [
-        tally(
-            f"{name}: {step}",
-            "rows",
-            variants,
-            ((None if it[1] is None else variants[it[1]], it[2]) for it in found if it[0] == fate),
-        )
-        for fate, step in _TABLE_STEPS.items()
-    ]
-    latest = max((row[3] for row in found if row[3] is not None), default=None)
-    if skips:
-        every, latest = _extent(session, queries, rows)
-        skipped = [(None, every - sum(row[2] for row in found))]
-        steps.append(tally(f"{name}: no metric's `where`", "rows", variants, skipped))
-    return None if latest is None else rows.reader.clock.date_of(latest), steps
-
-
-def _extent(session: Session, queries: UnitQueries, rows: Rows) -> tuple[int, int | None]:
-    """A table's count of rows, and its latest time."""
-    reader, visible = rows.reader, queries.scope.visible(rows)
-    columns = ["COUNT(*)", f"MAX({when(rows.kept, rows.time or '0')})"]
-    time = reader.find(queries.spec.sources[rows.name].time or "", ())
-    if time and time.type in ("date", "timestamp", "instant") and not reader.relation.is_parsed:
-        # Parquet's own statistics answer these, where the plain query reads a whole column.
-        whole = reader.relation.sql
-        last = reader.typed_query(numbered=False)
-        last += f"\nWHERE {time.sql} = (SELECT MAX({time.sql}) FROM {whole})"
-        latest = session.fetch(select(columns, nested(last, "typed"), visible))[0][1]
-        if latest is not None:
-            return session.fetch(select(["COUNT(*)"], whole))[0][0], latest
-    ((every, latest),) = session.fetch(select(columns, rows.typed, visible))
-    return every, latest
 
 
 def _window_ends(session: Session, queries: UnitQueries, units: str) -> dict[str, date]:

@@ -20,9 +20,10 @@ from abtest.measure.enrolment import enrol
 from abtest.measure.measurements import Horizon, Slice
 from abtest.measure.population import populate
 from abtest.measure.session import Session
-from abtest.measure.sources import read_sources, stage
+from abtest.measure.sources import stage, with_layout
 from abtest.measure.vectors import Vectors
 from abtest.spec.models import Spec
+from abtest.sql.layout import Layout
 from abtest.sql.order import BINS_PER_SD
 from abtest.sql.relation import select
 from abtest.stats.summaries import Array, Histogram, OrderStatistics
@@ -165,8 +166,12 @@ def _binned(values: Array, counts: Array) -> Histogram:
 
 
 def pool_units(spec: Spec, engine: Engine) -> Pool:
-    session, horizon = Session(engine), Horizon()
-    layout = read_sources(session, spec)
+    session = Session(engine)
+    return with_layout(session, spec, lambda layout: _pool(session, spec, layout))
+
+
+def _pool(session: Session, spec: Spec, layout: Layout) -> Pool:
+    horizon = Horizon()
     stage(session, layout)
     enrolment = enrol(session, spec, layout, horizon)
     if enrolment.is_empty:

@@ -1,7 +1,11 @@
 """From an open engine to a layout whose every source can be selected from."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
+from typing import TypeVar
 
+from abtest.measure.diagnosis import Respelt
 from abtest.measure.session import Session
 from abtest.measure.spelling import SampledSpelling
 from abtest.spec.models import Spec
@@ -10,22 +14,24 @@ from abtest.sql.layout import Layout, lay_out
 from abtest.sql.reader import Reader
 from abtest.sql.relation import POSITION, nested
 
+T = TypeVar("T")
 _OPEN_PLAN = timedelta(days=5 * 366)
 
 
-def read_sources(session: Session, spec: Spec) -> Layout:
-    clock = _clock(session, spec)
-    relations = session.engine.relations
-    readers = {
-        name: Reader(
-            name, relations[name], SampledSpelling(session, name, it, relations[name]), clock
-        )
-        for name, it in spec.sources.items()
+def with_layout(session: Session, spec: Spec, scans: Callable[[Layout], T]) -> T:
+    """Runs the scans, and again whenever they find that a column's first cells misled."""
+    clock, relations = _clock(session, spec), session.engine.relations
+    spellings = {
+        name: SampledSpelling(session, name, source, relations[name])
+        for name, source in spec.sources.items()
     }
-    layout = lay_out(spec, readers)
-    for rows in layout.sources.values():
-        rows.typed = nested(rows.reader.typed_query(), "typed")
-    return layout
+    while True:
+        readers = {name: Reader(name, relations[name], it, clock) for name, it in spellings.items()}
+        layout = lay_out(spec, readers)
+        for rows in layout.sources.values():
+            rows.typed = nested(rows.reader.typed_query(), "typed")
+        with suppress(Respelt):
+            return scans(layout)
 
 
 def stage(session: Session, layout: Layout) -> None:

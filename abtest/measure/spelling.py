@@ -24,7 +24,7 @@ _DATE_AND_HOUR = re.compile(r"20[1-3]\d(0\d|1[0-2])[0-3]\d[0-2]\d")
 """As Google Analytics writes it. It would also pass for a Unix time."""
 _POINT, _COMMA, _EITHER = map(re.compile, (number_pattern("."), number_pattern(","), EITHER_MARK))
 _SPREADSHEET_TIME = re.compile(r"\d\d?([-/.])\d\d?\1(\d+)(?: \d\d?(:\d\d)(:\d\d)?( [AP]M)?)?")
-_PLAIN = re.compile(PLAIN_NUMBER)
+_PLAIN, _DIGIT = re.compile(PLAIN_NUMBER), re.compile(r"\d")
 _DECORATION = re.compile(rf"{CURRENCY}|[-+()−]")
 
 
@@ -70,6 +70,33 @@ class SampledSpelling:
         if column not in self._styles:
             self._styles[column] = self._date_style(column)
         return self._styles[column]
+
+    def is_numbered(self, column: Column) -> bool:
+        cells = self._filled(column)
+        return 2 * sum(_DIGIT.search(cell) is not None for cell in cells) >= len(cells)
+
+    def has_currency(self, column: Column) -> bool:
+        return re.search(CURRENCY, " ".join(self._filled(column))) is not None
+
+    def look_further(self, column: Column) -> bool:
+        if column.type != "text" or self.kind(column) != "number" or self.has_currency(column):
+            return False
+        self._cells[column] += self._some(
+            column, self.session.dialect.matches(column.sql, CURRENCY)
+        )
+        self._marks.pop(column, None)
+        return self.has_currency(column)
+
+    def other_case(self, column: Column, texts: set[str]) -> str | None:
+        if texts.intersection(self._sampled(column)):
+            return None
+        dialect, cell = self.session.dialect, f"TRIM({column.sql})"
+        lower = dialect.recased("LOWER", cell), dialect.recased("LOWER", dialect.text(min(texts)))
+        alike = self._some(column, " = ".join(lower), 1)
+        if not alike or alike[0] in texts:
+            return None
+        exact = f"{cell} IN ({', '.join(map(dialect.text, sorted(texts)))})"
+        return None if self._some(column, exact, 1) else alike[0]
 
     def _mark(self, column: Column, whole: bool) -> DecimalMark:
         cells, delimiters = self._filled(column), self.relation.delimiters

@@ -46,6 +46,8 @@ def survey(file: Path) -> list[Profile]:
         for column in relation.columns[:_MOST_COLUMNS]:
             try:
                 kind: Kind | None = "number" if reader.kind(column) == "flag" else None
+                if not relation.is_large:
+                    spelling.look_further(column)
                 values[column.name] = reader.value(column.name, kind, ())
             except AbtestError:  # It cannot be used without more keys, so it is not proposed.
                 continue

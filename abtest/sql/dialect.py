@@ -61,8 +61,11 @@ class Dialect(ABC):
     def is_empty_word(self, text: str) -> str:
         return f"LOWER(TRIM({text})) IN ({', '.join(map(self.text, EMPTY_WORDS))})"
 
-    def parse_number(self, text: str, mark: DecimalMark) -> str:
-        """NULL for an empty cell, and infinity for one that is no number."""
+    def parse_number(self, text: str, mark: DecimalMark, priced: bool = False) -> str:
+        """NULL for an empty cell, and infinity for one that is no number.
+
+        `priced` allows a currency sign, on engines that read them.
+        """
         plain = f"REPLACE(TRIM({text}), ',', '.')" if mark == "," else f"TRIM({text})"
         readable = self.matches(plain, f"^{PLAIN_NUMBER}$")
         if mark == ",":

@@ -6,8 +6,10 @@ None of the user's text reaches the query: columns are looked up, and literals a
 import logging
 import re
 from array import array
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from itertools import product
 from typing import Any
 
 import sqlglot
@@ -49,6 +51,7 @@ def compile_expression(
         into.sql = compiler.to(root, into.kind)
     except RecursionError:
         raise refusal("is nested too deeply. Write it more simply.", *key) from None
+    compiler.refuse_wrong_case()
     into.is_computed = True
 
 
@@ -59,6 +62,8 @@ class _Compiler:
         self.reader, self.text, self.key, self.zero, self.into = reader, text, key, zero, into
         self.dialect = reader.dialect
         self.kinds: dict[int, Kind | None] = {}
+        self.sought: dict[tuple[Column, str], set[str]] = defaultdict(set)
+        """The quoted texts that each column is compared with, by their lower case."""
         # An expression that asks whether a column is empty has dealt with its empty cells.
         self.guarded = {
             fold(column.name)
@@ -68,6 +73,22 @@ class _Compiler:
 
     def refuse(self, message: str) -> AbtestError:
         return refusal(f"{shown(self.text)}: {message}", *self.key)
+
+    def note_sought(self, nodes: Sequence[Node]) -> None:
+        columns = [self.column(node) for node in nodes if isinstance(node, exp.Column)]
+        texts = [it.name for it in nodes if it.is_string and it.name.lower() != it.name.upper()]
+        for column, text in product(columns, texts):
+            if column.type == "text":
+                self.sought[column, text.lower()].add(text)
+
+    def refuse_wrong_case(self) -> None:
+        """Such a test holds for no row, which would pass for a metric of zeros."""
+        for (column, _), texts in self.sought.items():
+            if spelt := self.reader.spelling.other_case(column, texts):
+                raise self.refuse(
+                    f"column {shown(column.name)} never holds {shown(min(texts))}, but does hold "
+                    f"{shown(spelt)}. Case counts: write that, or compare lower() of the column."
+                )
 
     def not_allowed(self, node: Node) -> AbtestError:
         if isinstance(node, exp.Query | exp.Subquery) or node.args.get("query"):
@@ -85,6 +106,8 @@ class _Compiler:
         if len(parts) > 1 and parts[0] == self.reader.name:
             whole = self.reader.find(".".join(parts), self.key)
             return whole or self.reader.column(".".join(parts[1:]), self.key)
+        if node.this.quoted and not self.reader.find(".".join(parts), self.key):
+            raise self.reader.no_column(".".join(parts), self.key, " (text takes single quotes)")
         return self.reader.column(".".join(parts), self.key)
 
     def kind(self, node: Node) -> Kind | None:
@@ -195,7 +218,7 @@ class _Compiler:
         if (own, kind) == ("number", "text"):
             return self.reader.number_as_text(sql, sql)
         if (own, kind) == ("text", "number"):
-            return self.dialect.parse_number(sql, ".")
+            return self.dialect.parse_number(sql, ".", priced=True)
         hint = " Compare it with something, as in orders > 0." if kind == "flag" else ""
         needed = "a yes or no" if kind == "flag" else f"a {kind}"
         raise self.refuse(f"a {own} stands where {needed} belongs.{hint}")
@@ -231,6 +254,8 @@ class _Compiler:
             )
         kind = self.shared_kind([left, right]) or "number"
         first, second = self.operands([left, right], kind)
+        if kind == "text" and operator not in ("<", "<=", ">", ">="):
+            self.note_sought([left, right])
         if kind == "text" and operator == "=" and right.is_string and right.name.strip():
             first = self.in_filter(left) or first
         if kind == "text" and operator[0] in "<>" and operator != "<>":
@@ -316,6 +341,8 @@ class _Compiler:
         if isinstance(node, exp.In) and node.expressions:
             kind = self.shared_kind([node.this, *node.expressions]) or "number"
             subject, *choices = self.operands([node.this, *node.expressions], kind)
+            if kind == "text":
+                self.note_sought([node.this, *node.expressions])
             return f"({subject} IN ({', '.join(choices)}))"
         if type(node) not in _PATTERNS:
             raise self.not_allowed(node)

@@ -8,11 +8,13 @@ from typing import NamedTuple, TypeVar
 from abtest.errors import AbtestError, KeyPath, Problem, refusal
 from abtest.spec.models import Metric, Source, Spec, source_key
 from abtest.spec.values import LARGEST
+from abtest.sql.clock import DAY
 from abtest.sql.reader import Reader, Rule, Value, braces_doubled
-from abtest.sql.relation import POSITION, Kind, all_of, any_of
+from abtest.sql.relation import POSITION, Kind, all_of, any_of, when
 from abtest.text import fold, shown
 
 T = TypeVar("T")
+_NO_ID = r"null|NULL|\\N|nan|NaN|None|<NA>|#?N/A"
 
 
 @dataclass
@@ -34,6 +36,10 @@ class Rows:
     @property
     def day(self) -> str | None:
         return self.time and self.reader.clock.day(self.time)
+
+    @property
+    def at_midnight(self) -> str | None:
+        return self.time and f"{self.reader.clock.to_local(self.time)} % {DAY} = 0"
 
     @property
     def order(self) -> str:
@@ -163,6 +169,7 @@ def _units(spec: Spec, layout: Layout) -> None:
     for name, rows in layout.sources.items():
         rows.unit = _id(rows.reader, *ids[name], native, rows.id_rules).sql
         rows.unit_kind = "number" if native else "text"
+    layout.data.id_rules += _never_a_word(layout.data.reader, *ids["data"])
 
 
 def _id(reader: Reader, text: str, key: KeyPath, native: bool, rules: list[Rule]) -> Value:
@@ -174,6 +181,22 @@ def _id(reader: Reader, text: str, key: KeyPath, native: bool, rules: list[Rule]
         blank = f"({blank} OR CASE WHEN {first} < '!' THEN TRIM({value.sql}) = '' ELSE FALSE END)"
     rules += [*value.rules, _never_empty(blank, text, key)]
     return value
+
+
+def _never_a_word(reader: Reader, text: str, key: KeyPath) -> list[Rule]:
+    """Rows that have a word in place of an id would all pass for one unit or cluster."""
+    column = reader.find(text, key)
+    if not (column and column.type == "text"):
+        return []
+    # Among names, NA is Namibia or North America.
+    words = _NO_ID + "|NA|-" * reader.spelling.is_numbered(column)
+    cell = reader.exact(text, key).sql
+    broken = when(f"LENGTH({cell}) <= 4", reader.dialect.matches(cell, f"^({words})$"))
+    message = (
+        f"{braces_doubled(shown(text))} has {{value}}, which stands for no id, in {{rows}}. "
+        "Fill it in, or leave those out with `where`, as in: column <> 'word'."
+    )
+    return [Rule(broken, key, message, cell=column)]
 
 
 def _never_empty(blank: str, text: str, key: KeyPath) -> Rule:
@@ -191,6 +214,7 @@ def _assignment(spec: Spec, layout: Layout) -> None:
     if spec.data.cluster:
         cluster = _id(reader, spec.data.cluster, ("data", "cluster"), True, rows.id_rules)
         layout.cluster, layout.cluster_kind = cluster.sql, cluster.kind
+        rows.id_rules += _never_a_word(reader, spec.data.cluster, ("data", "cluster"))
     if spec.data.count:
         count = _count(reader, spec.data.count, ("data", "count"), zero=False)
         layout.weight = count.sql

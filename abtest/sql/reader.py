@@ -32,6 +32,16 @@ class Spelling(Protocol):
     def date_style(self, column: Column) -> DateStyle | None:
         """None when the times are numbers."""
 
+    def is_numbered(self, column: Column) -> bool:
+        """Whether most cells hold a digit."""
+
+    def has_currency(self, column: Column) -> bool: ...
+    def look_further(self, column: Column) -> bool:
+        """Whether later cells have currency signs, which the first lacked. They then count too."""
+
+    def other_case(self, column: Column, texts: set[str]) -> str | None:
+        """Of texts that differ only in case: how the column spells them, if it holds none."""
+
 
 class Rule(NamedTuple):
     """Rows for which `broken` holds are refused.
@@ -211,7 +221,8 @@ class Reader:
         bare = braces_doubled(bare)
         message = (
             f"{{value}} in column {name} is not yes/no, true/false or 1/0 ({{rows}}). "
-            f"To convert on a count, write {bare} > 0; on a word, {bare} = 'word'."
+            f"To convert on a count, write {bare} > 0; on a word, {bare} = 'word'. For rows that "
+            "stand for many units, give `conversions` in place of `value`."
         )
         if column.type != "boolean":
             into.rules.append(Rule(f"({alias} NOT BETWEEN 0 AND 1)", key, message, cell=column))
@@ -247,7 +258,7 @@ class Reader:
     def _parsed_number(self, column: Column, whole: bool) -> str:
         if column.type == "text":
             mark = self.spelling.decimal_mark(column, whole)
-            parsed = self.dialect.parse_number(column.sql, mark)
+            parsed = self.dialect.parse_number(column.sql, mark, self.spelling.has_currency(column))
             is_in_doubt = column.number and mark in (",", None)
             return f"COALESCE({column.number}, {parsed})" if is_in_doubt else parsed
         is_flag = column.type == "boolean"

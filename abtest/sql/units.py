@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from abtest.spec.models import Spec
-from abtest.sql import clock
+from abtest.sql import clock, ids
 from abtest.sql.faults import Faults
 from abtest.sql.layout import Attribute, Layout, MetricRows, Rows
 from abtest.sql.reader import Rule
@@ -203,6 +203,12 @@ class UnitQueries:
             f"{latest} AS t{index}_latest",
             f"MIN({self.faults.column(rules, rows, source, None)}) AS t{index}_fault",
         ]
+        # What the audit of the join asks: whether ids and times are written alike throughout.
+        odd = rows.unit_kind == "text" and when(
+            "unit IS NULL", ids.is_odd(self.dialect, str(rows.unit))
+        )
+        columns.append(f"COUNT({when(odd or 'FALSE', '1')}) AS t{index}_odd_ids")
+        columns.append(f"COUNT({when(rows.at_midnight or 'FALSE', '1')}) AS t{index}_midnights")
         return select(columns + own.columns, source, group_by=3)
 
     def worth_joining(self, name: str) -> str | None:

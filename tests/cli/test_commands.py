@@ -85,3 +85,15 @@ def test_the_review_loop(cli, frame):
     parts = ["alpha: 0.05 → 0.1", "`keep_running` → `ship` (new)", "| 6,000 | 7,000 |"]
     assert sorted(parts, key=comment.index) == parts
     assert cli("diff", "no-such-ref", "reports")[0] == 1
+
+
+def test_init_guesses_which_way_is_better_and_reads_summaries(cli):
+    names = ["churned", "not_churned", "crash_free", "loadTime", "order_errors", "minutes"]
+    rows = [f"{'AB'[it % 2]},{it % 3 % 2},1{it},1{it},1{it},1{it},1{it}" for it in range(30)]
+    write("d.csv", "\n".join([",".join(["arm", *names]), *rows, ",1,1,1,1,1,1"]))
+    write("e.csv", "group,n,mean,sd\nA,500,20.4,8.1\nB,500,21,8.6\n")
+    assert [cli(*it.split())[0] for it in ("init d.csv", "init e.csv", "run")] == [0, 0, 0]
+    d, e = (json.loads(Path(f"reports/{it}.json").read_text()) for it in "de")
+    lower = [name for name in names if d["metrics"][name]["better"] == "lower"]
+    assert lower == ["churned", "loadTime", "order_errors"] and d["units"] == {"A": 15, "B": 15}
+    assert e["metrics"]["mean"]["comparisons"]["B"]["effect"] == 0.6

@@ -1,6 +1,7 @@
 """Large files are read in place, and often in one pass. Both must give what a data frame gives."""
 
 import csv
+import json
 from functools import partial
 
 import duckdb
@@ -12,7 +13,7 @@ import abtest
 from abtest.engines import embedded
 from abtest.runner import horizon_of, measure_spec
 from abtest.spec.loader import load
-from tests.helpers import differences, findings, refusal
+from tests.helpers import differences, findings, refusal, run_frame
 
 ROWS = 90_000
 
@@ -177,3 +178,21 @@ def test_data_larger_than_memory_spills_to_the_temporary_folder(frame, folder, m
     )
     assert findings(abtest.run(planned)) == expected
     assert spilled and [it.name for it in folder.iterdir()] == ["units.csv"]
+
+
+def test_json_that_must_be_tidied_late_keeps_its_columns_apart(folder):
+    rows = [{"arm": "AB"[it % 2], "note": "hi", "цена": 100, "вес": 2} for it in range(60_000)]
+    rows[50_000]["note"] = "half an emoji: \ud83d"
+    (folder / "d.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    result = run_frame(None, {"цена": {"type": "mean"}}, {"path": "d.jsonl"})
+    assert result.metrics["цена"].groups["A"].value == 100
+
+
+@pytest.mark.parametrize("rows", [200, 20_000])
+@pytest.mark.parametrize(("title", "footer"), [("", "(200 rows)\n"), ("Export\n", "")])
+def test_a_title_or_footer_does_not_make_a_tsvs_quotes_count(folder, rows, title, footer):
+    notes = {50: '"Big screen', 100: 'TV 55"'}
+    lines = "".join(f"{'AB'[it % 2]}\t1\t{notes.get(it, 'x')}\n" for it in range(rows))
+    (folder / "d.tsv").write_text(f"{title}arm\twon\tnote\n{lines}{footer}")
+    result = run_frame(None, {"won": {"type": "conversion"}}, {"path": "d.tsv"})
+    assert sum(result.units.values()) == rows

@@ -4,9 +4,10 @@ import csv
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
-from itertools import islice
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 from abtest.engines.files.locate import DataFile
@@ -77,12 +78,15 @@ def csv_shape(head: str, delimiter: str | None, wanted: frozenset[str]) -> CsvSh
 
 def is_unquoted(tab_separated: Iterable[str]) -> bool:
     """Databases write TSV with no quoting, where an inch mark would swallow the rows after it."""
-    widths, has_stray = set(), False
-    for line in tab_separated:
-        if line := line.rstrip("\r\n"):
-            widths.add(line.count("\t"))
-            has_stray = has_stray or ('"' in line and _STRAY_QUOTE.search(line) is not None)
-    return has_stray and len(widths) == 1
+    widths: Counter[int] = Counter()
+    strays = set()
+    lines = filter(None, (line.rstrip("\r\n") for line in tab_separated))
+    for line, following in pairwise(chain(lines, [""])):
+        widths[width := line.count("\t")] += 1
+        if '"' in line and _STRAY_QUOTE.search(line):
+            strays.add((width, following.count("\t") if following else width))
+    # A cell that is rightly quoted, as it holds a tab or a line break, leaves a line out of shape.
+    return any((usual, usual) in strays for usual, _ in widths.most_common(1))
 
 
 def csv_records(lines: Iterable[str], shape: CsvShape) -> Iterator[Record]:

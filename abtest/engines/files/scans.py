@@ -35,10 +35,10 @@ class Scan:
     absent: dict[str, str] = field(default_factory=dict)
 
 
-def united(scans: Sequence[Scan]) -> tuple[str, list[Column]]:
+def united(scans: Sequence[Scan], aliases: Projection) -> tuple[str, list[Column]]:
     # A repeated name stays repeated, so that using it is an error and ignoring it is not.
     keyed = [dict(zip(_keys(scan), scan.columns, strict=True)) for scan in scans]
-    aliases, columns = Projection("f"), {}
+    columns = {}
     for key in dict.fromkeys(key for found in keyed for key in found):
         present = [found[key] for found in keyed if key in found]
         lacking = [scan.name for scan, found in zip(scans, keyed, strict=True) if key not in found]

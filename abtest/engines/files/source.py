@@ -12,6 +12,7 @@ from abtest.engines.files.tidy import Table
 from abtest.errors import KeyPath, refusal
 from abtest.spec.models import Source
 from abtest.sql.relation import (
+    Projection,
     Relation,
 )
 
@@ -30,6 +31,8 @@ class FileSource:
     ) -> None:
         self.key = key = (*key, "path" if source.path else "rows")
         self.wanted = wanted
+        # Queries outlive the view, whose columns may come in another order once they are tidied.
+        self._aliases = Projection("f")
         self.files = locate(source, folders, scratch, key) if source.path else []
         size = sum(file.path.stat().st_size for file in self.files)
         self.is_large = size > _LARGE_BYTES
@@ -73,7 +76,8 @@ class FileSource:
         query, columns = united(
             text_scans(self.parts, self.files, self.wanted, numbers)
             if self.parts
-            else parquet_scans(self.files, fetch)
+            else parquet_scans(self.files, fetch),
+            self._aliases,
         )
         names = [text.name for text in self.texts] or [file.name for file in self.files]
         label = ", ".join(names[:2]) + (f" and {len(names) - 2} more" if len(names) > 2 else "")

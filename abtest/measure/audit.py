@@ -1,0 +1,94 @@
+"""What became of a table's rows in the join, and whether its ids and times can be trusted."""
+
+from datetime import date
+
+from abtest.errors import refusal
+from abtest.measure.diagnosis import refuse_faults
+from abtest.measure.enrolment import refuse_if_empty, tally
+from abtest.measure.id_checks import refuse_strangers, refuse_twins
+from abtest.measure.session import Session
+from abtest.result import LeftOut
+from abtest.sql.layout import Rows
+from abtest.sql.relation import nested, select, when
+from abtest.sql.units import COUNTED, FILTERED, OUTSIDE, UNMATCHED, UnitQueries
+
+_MANY_MIDNIGHTS = 100
+_TABLE_STEPS = {
+    FILTERED: "`where`",
+    UNMATCHED: "no analysed unit",
+    OUTSIDE: "outside the time that counts",
+}
+
+
+def audit(
+    session: Session,
+    queries: UnitQueries,
+    name: str,
+    rollup: str,
+    randomised: str,
+    variants: list[str],
+) -> tuple[date | None, int, list[LeftOut]]:
+    """Refuses a table's bad rows and ids. Gives its last day, the rows that count, and the rest."""
+    rows, prefix = queries.layout.sources[name], f"t{queries.joined_sources.index(name)}"
+    columns = [f"{prefix}_fate", f"{prefix}_variant", f"SUM({prefix}_rows)"]
+    columns += [f"MAX({prefix}_latest)", f"MIN({prefix}_fault)"]
+    columns += [f"SUM({prefix}_odd_ids)", f"SUM({prefix}_midnights)"]
+    found = session.fetch(select(columns, f"{rollup} AS rollup", group_by=2))
+    refuse_faults(session, queries.faults, [row[4] for row in found])
+    fates, skips = {row[0] for row in found}, queries.worth_joining(name)
+    _refuse_dates_among_times(queries, rows, *(sum(row[at] for row in found) for at in (6, 2)))
+    if UNMATCHED in fates:
+        if rows.unit_kind == "text":
+            refuse_twins(session, queries, rows, randomised, any(row[5] for row in found))
+        any_row = select(["1"], queries.joined(rows, randomised, "JOIN"), rows.kept, tail="LIMIT 1")
+        if not (fates & {COUNTED, OUTSIDE} or (skips and session.fetch(any_row))):
+            refuse_strangers(session, queries, rows, randomised)
+    elif not (found or queries.spec.plan):
+        refuse_if_empty(session, rows)
+    steps = [
+        tally(
+            f"{name}: {step}",
+            "rows",
+            variants,
+            ((None if it[1] is None else variants[it[1]], it[2]) for it in found if it[0] == fate),
+        )
+        for fate, step in _TABLE_STEPS.items()
+    ]
+    latest = max((row[3] for row in found if row[3] is not None), default=None)
+    if skips:
+        every, latest = _extent(session, queries, rows)
+        skipped = [(None, every - sum(row[2] for row in found))]
+        steps.append(tally(f"{name}: no metric's `where`", "rows", variants, skipped))
+    counted = sum(row[2] for row in found if row[0] == COUNTED)
+    return None if latest is None else rows.reader.clock.date_of(latest), counted, steps
+
+
+def _refuse_dates_among_times(queries: UnitQueries, rows: Rows, midnights: int, every: int) -> None:
+    """Taken for midnight, a date would come before an exposure on the same day, and not count."""
+    data = queries.layout.data
+    if midnights < max(_MANY_MIDNIGHTS, every / 3) or not data.time:
+        return
+    if not (queries.by_date(rows) or queries.by_date(data)):
+        column = queries.spec.sources[rows.name].time
+        raise refusal(
+            f"{rows.reader.relation.label} mixes times of day with dates or midnights "
+            f"({midnights:,} rows). To compare dates, write time: date({column}).",
+            *("tables", rows.name, "time"),
+        )
+
+
+def _extent(session: Session, queries: UnitQueries, rows: Rows) -> tuple[int, int | None]:
+    """A table's count of rows, and its latest time."""
+    reader, visible = rows.reader, queries.scope.visible(rows)
+    columns = ["COUNT(*)", f"MAX({when(rows.kept, rows.time or '0')})"]
+    time = reader.find(queries.spec.sources[rows.name].time or "", ())
+    if time and time.type in ("date", "timestamp", "instant") and not reader.relation.is_parsed:
+        # Parquet's own statistics answer these, where the plain query reads a whole column.
+        whole = reader.relation.sql
+        last = reader.typed_query(numbered=False)
+        last += f"\nWHERE {time.sql} = (SELECT MAX({time.sql}) FROM {whole})"
+        latest = session.fetch(select(columns, nested(last, "typed"), visible))[0][1]
+        if latest is not None:
+            return session.fetch(select(["COUNT(*)"], whole))[0][0], latest
+    ((every, latest),) = session.fetch(select(columns, rows.typed, visible))
+    return every, latest
