@@ -1,8 +1,8 @@
 """Many small specs at once. Each is mostly Python, and so keeps only one core busy."""
 
-import atexit
 import os
 import signal
+import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
@@ -15,6 +15,7 @@ from threading import Thread
 from abtest import runner
 from abtest.cli.tuning import tune_process
 from abtest.engines.files.locate import local_bytes
+from abtest.engines.scratch import workspace
 from abtest.errors import AbtestError
 from abtest.report.folder import Folder, Report
 from abtest.spec.loader import load
@@ -38,8 +39,10 @@ def prepared_ahead(files: Sequence[Path], options: Namespace) -> Iterator[Iterat
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
-    # Not forked, as a copy of a process that has opened DuckDB would lack its threads.
-    pool = ProcessPoolExecutor(workers, get_context("spawn"), _start_worker)
+    # A fork keeps what has been imported, but would lack the threads of an open DuckDB.
+    may_fork = sys.platform == "linux" and "duckdb" not in sys.modules
+    workspace()  # Forks clear nothing up as they end, so they share ours.
+    pool = ProcessPoolExecutor(workers, get_context("fork" if may_fork else "spawn"), _start_worker)
     try:
         with _uninterrupted():  # Workers start here, and inherit it.
             reports = pool.map(partial(_prepare_if_small, options=options), files, chunksize=3)
@@ -75,7 +78,6 @@ def _prepare_if_small(file: Path, options: Namespace) -> Report | None:
 
 def _start_worker() -> None:
     tune_process()
-    atexit.register(os._exit, 0)  # Last, once temporary folders have gone. Unloading is slow.
     Thread(target=_end_with_parent, daemon=True).start()
 
 

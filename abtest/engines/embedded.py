@@ -18,6 +18,7 @@ from abtest.engines.duckdb_dialect import DuckDialect, stored_column
 from abtest.engines.files.source import FileSource
 from abtest.engines.macros import macros
 from abtest.engines.queries import source_sql
+from abtest.engines.scratch import workspace
 from abtest.errors import KeyPath, refusal
 from abtest.spec.loader import LoadedSpec
 from abtest.spec.models import source_key
@@ -128,7 +129,7 @@ def open_embedded(
 ) -> Iterator[Engine]:
     spec = loaded.spec
     sources = {name: it for name, it in spec.sources.items() if name != "data" or frame is None}
-    with _interruptible(), TemporaryDirectory(dir=_workspace().name) as folder:
+    with _interruptible(), TemporaryDirectory(dir=workspace().name) as folder:
         scratch = Path(folder).resolve()
         files = {
             name: FileSource(
@@ -189,14 +190,9 @@ def _register(connection: duckdb.DuckDBPyConnection, frame: object) -> None:
 
 
 @cache
-def _workspace() -> TemporaryDirectory[str]:
-    return TemporaryDirectory(prefix="abtest-")
-
-
-@cache
 def _shared() -> duckdb.DuckDBPyConnection:
     """For specs whose every source is small and was copied, which then skip starting a database."""
-    return _locked(Path(_workspace().name).resolve(), [], None, (), threads=1)
+    return _locked(Path(workspace().name).resolve(), [], None, (), threads=1)
 
 
 def _locked(

@@ -17,6 +17,7 @@ from abtest.text import fold
 
 _MANY_UNITS = 30
 _MOSTLY = 0.8
+_TOP_SCORE = 100
 _TELLING_DAYS = 5
 _IN_PLACE_OF_TOTALS = {
     "ratio": "Give one row per unit; or for a rate, use type: conversion with `conversions`.",
@@ -62,7 +63,7 @@ def refuse_misleading_rows(session: Session, vectors: Vectors, found: Measuremen
 
 
 def _holds_totals(session: Session, vectors: Vectors, reading: Reading) -> bool:
-    """In a true table of frequencies, variants share their values, and a day has several."""
+    """In a true table of frequencies, a day has several values: scores, or ones that recur."""
     weight, sides = reading.columns.weight, reading.columns.sides
     largest = f"GREATEST({', '.join(f'ABS({it})' for it in sides)})"
     columns = [
@@ -70,11 +71,12 @@ def _holds_totals(session: Session, vectors: Vectors, reading: Reading) -> bool:
         f"COUNT({when(f'{weight} >= {_MANY_UNITS} AND {largest} > 0', '1')})",
         f"COUNT({when(f'{largest} >= {weight}', '1')})",
         f"COUNT(DISTINCT {sides[0]})",
+        f"COUNT({when(f'{sides[0]} = FLOOR({sides[0]}) AND {largest} <= {_TOP_SCORE}', '1')})",
         "COUNT(DISTINCT variant)",
         f"COUNT(DISTINCT day * {MOST_VARIANTS} + variant)",
     ]
     query = select(columns, vectors.source, f"{weight} > 0 AND {sides[0]} IS NOT NULL")
-    ((rows, full, above_count, values, variants, days),) = session.fetch(query)
+    ((rows, full, above_count, values, scores, variants, days),) = session.fetch(query)
     if not rows or full < rows:
         return False
     if reading.metric.type == "ratio" and above_count == rows:
@@ -82,7 +84,7 @@ def _holds_totals(session: Session, vectors: Vectors, reading: Reading) -> bool:
     # Clusters vary about each other, and a lone row is found to have no variance.
     if vectors.layout.cluster or variants < 2 or rows <= variants:
         return False
-    return bool(days == rows or values > _MOSTLY * rows)
+    return bool(days == rows or (values > _MOSTLY * rows and scores < rows))
 
 
 def _refuse_running_totals(by_day: Array | None) -> None:

@@ -8,8 +8,9 @@ from abtest.measure.enrolment import refuse_if_empty, tally
 from abtest.measure.id_checks import refuse_strangers, refuse_twins
 from abtest.measure.session import Session
 from abtest.result import LeftOut
+from abtest.sql import clock
 from abtest.sql.layout import Rows
-from abtest.sql.relation import nested, select, when
+from abtest.sql.relation import all_of, nested, select, when
 from abtest.sql.units import COUNTED, FILTERED, OUTSIDE, UNMATCHED, UnitQueries
 
 _MANY_MIDNIGHTS = 100
@@ -36,7 +37,8 @@ def audit(
     found = session.fetch(select(columns, f"{rollup} AS rollup", group_by=2))
     refuse_faults(session, queries.faults, [row[4] for row in found])
     fates, skips = {row[0] for row in found}, queries.worth_joining(name)
-    _refuse_dates_among_times(queries, rows, *(sum(row[at] for row in found) for at in (6, 2)))
+    if sum(row[6] for row in found) >= max(_MANY_MIDNIGHTS, sum(row[2] for row in found) / 3):
+        _refuse_dates_among_times(session, queries, rows, randomised)
     if UNMATCHED in fates:
         if rows.unit_kind == "text":
             refuse_twins(session, queries, rows, randomised, any(row[5] for row in found))
@@ -63,18 +65,19 @@ def audit(
     return None if latest is None else rows.reader.clock.date_of(latest), counted, steps
 
 
-def _refuse_dates_among_times(queries: UnitQueries, rows: Rows, midnights: int, every: int) -> None:
-    """Taken for midnight, a date would come before an exposure on the same day, and not count."""
+def _refuse_dates_among_times(
+    session: Session, queries: UnitQueries, rows: Rows, randomised: str
+) -> None:
+    """Taken for midnight, a date comes before an exposure on the same day, and does not count."""
     data = queries.layout.data
-    if midnights < max(_MANY_MIDNIGHTS, every / 3) or not data.time:
+    if not data.time or queries.by_date(rows) or queries.by_date(data):
         return
-    if not (queries.by_date(rows) or queries.by_date(data)):
+    same_day = f"{rows.time} < exposed_at AND {rows.time} > exposed_at - {clock.DAY}"
+    lost = all_of(rows.kept, rows.at_midnight, same_day)
+    if session.fetch(select(["1"], queries.joined(rows, randomised, "JOIN"), lost, tail="LIMIT 1")):
         column = queries.spec.sources[rows.name].time
-        raise refusal(
-            f"{rows.reader.relation.label} mixes times of day with dates or midnights "
-            f"({midnights:,} rows). To compare dates, write time: date({column}).",
-            *("tables", rows.name, "time"),
-        )
+        message = f"mixes times of day with dates. To compare dates, write time: date({column})."
+        raise refusal(f"{rows.reader.relation.label} {message}", "tables", rows.name, "time")
 
 
 def _extent(session: Session, queries: UnitQueries, rows: Rows) -> tuple[int, int | None]:

@@ -121,9 +121,8 @@ def _mixed(
     found = session.fetch(select(columns, f"{randomised} AS randomised", left_out, group_by=2))
     # Rows with no id pass for one unit or cluster in every variant, and reach no later scan.
     indices = [row[4] for row in found if row[4] is not None]
-    refuse_faults(
-        session, faults, [it for it in indices if faults.known[it].rule in layout.data.id_rules]
-    )
+    of_ids = layout.data.id_rules + layout.data.repeat_rules
+    refuse_faults(session, faults, [it for it in indices if faults.known[it].rule in of_ids])
     amounts = [(variants[index], float(row[3])) for row in found for index in row[:2]]
     step = f"{'in a cluster ' if layout.cluster else ''}seen in two variants (counted in both)"
     return sum(row[2] for row in found), [tally(step, "units", variants, amounts)]

@@ -24,7 +24,8 @@ _DATE_AND_HOUR = re.compile(r"20[1-3]\d(0\d|1[0-2])[0-3]\d[0-2]\d")
 """As Google Analytics writes it. It would also pass for a Unix time."""
 _POINT, _COMMA, _EITHER = map(re.compile, (number_pattern("."), number_pattern(","), EITHER_MARK))
 _SPREADSHEET_TIME = re.compile(r"\d\d?([-/.])\d\d?\1(\d+)(?: \d\d?(:\d\d)(:\d\d)?( [AP]M)?)?")
-_PLAIN, _DIGIT = re.compile(PLAIN_NUMBER), re.compile(r"\d")
+_PLAIN = re.compile(PLAIN_NUMBER)
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 _DECORATION = re.compile(rf"{CURRENCY}|[-+()−]")
 
 
@@ -72,11 +73,11 @@ class SampledSpelling:
         return self._styles[column]
 
     def is_numbered(self, column: Column) -> bool:
-        cells = self._filled(column)
-        return 2 * sum(_DIGIT.search(cell) is not None for cell in cells) >= len(cells)
+        cells = self._filled(column)[:50]
+        return 2 * sum(cell.translate(_NO_DIGITS) != cell for cell in cells) >= len(cells)
 
     def has_currency(self, column: Column) -> bool:
-        return re.search(CURRENCY, " ".join(self._filled(column))) is not None
+        return bool(_signs(self._filled(column)))
 
     def look_further(self, column: Column) -> bool:
         if column.type != "text" or self.kind(column) != "number" or self.has_currency(column):
@@ -163,10 +164,9 @@ class SampledSpelling:
 
     def _refuse_mixed_currencies(self, column: Column) -> None:
         cells, dialect = self._filled(column), self.session.dialect
-        if first := re.search(CURRENCY, " ".join(cells)):
-            rest = f"REPLACE({column.sql}, {dialect.text(first[0])}, '')"
-            cells = cells + self._some(column, dialect.matches(rest, CURRENCY), 1)
-        signs = sorted(set(re.findall(CURRENCY, " ".join(cells))))
+        if len(signs := _signs(cells)) == 1:
+            rest = f"REPLACE({column.sql}, {dialect.text(signs[0])}, '')"
+            signs = _signs(cells + self._some(column, dialect.matches(rest, CURRENCY), 1))
         if len(signs) > 1:
             where = f"column {shown(column.name)} of {self.relation.label}"
             message = f"{where} mixes currencies ({', '.join(signs)}). Convert them to one."
@@ -204,6 +204,10 @@ def _pattern_of(example: str, day_first: bool) -> str | None:
     day = ["%d", "%m"] if day_first else ["%m", "%d"]
     clock = f" {'%I' if half else '%H'}:%M{':%S' * bool(seconds)}{' %p' * bool(half)}"
     return gap.join([*day, "%Y" if len(year) == 4 else "%y"]) + clock * bool(minutes)
+
+
+def _signs(cells: list[str]) -> list[str]:
+    return sorted(set(re.findall(CURRENCY, " ".join(cells).translate(_NO_DIGITS))))
 
 
 def _bare(cell: str) -> str:

@@ -30,6 +30,8 @@ class Rows:
     rules: list[Rule] = field(default_factory=list)
     id_rules: list[Rule] = field(default_factory=list)
     """These hold for the rows that are in the experiment."""
+    repeat_rules: list[Rule] = field(default_factory=list)
+    """These too, if any unit has several rows."""
     typed: str = ""
     """What to select from. Set once everything has been read, and the scan is staged."""
 
@@ -169,7 +171,7 @@ def _units(spec: Spec, layout: Layout) -> None:
     for name, rows in layout.sources.items():
         rows.unit = _id(rows.reader, *ids[name], native, rows.id_rules).sql
         rows.unit_kind = "number" if native else "text"
-    layout.data.id_rules += _never_a_word(layout.data.reader, *ids["data"])
+    layout.data.repeat_rules = _never_a_word(layout.data.reader, *ids["data"])
 
 
 def _id(reader: Reader, text: str, key: KeyPath, native: bool, rules: list[Rule]) -> Value:

@@ -98,7 +98,7 @@ class UnitQueries:
         """With `guesses` to verify, this is the only scan, so it keeps every row to be counted."""
         keep_all = guesses is not None
         layout, data, grouped = self.layout, self.layout.data, self.scope.repeats
-        own, rules = Projection("e"), list(data.id_rules)
+        own, rules = Projection("e"), data.id_rules + data.repeat_rules * grouped
         for name, metric in layout.metrics.items():
             if not self.is_joined(metric):
                 self._sides[name, None] = self._rolled_up(metric, None, own, name, grouped)

@@ -34,12 +34,12 @@ def running(folder):
         process.kill()
 
 
-def test_a_worker_that_is_killed_costs_no_report(running):
-    children = Path(f"/proc/{running.pid}/task/{running.pid}/children").read_text().split()
-    workers = [it for it in children if "spawn_main" in Path(f"/proc/{it}/cmdline").read_text()]
+def test_a_worker_that_is_killed_costs_no_report(running, folder):
+    workers = Path(f"/proc/{running.pid}/task/{running.pid}/children").read_text().split()
     os.kill(int(workers[0]), signal.SIGKILL)
     assert "Traceback" not in running.communicate(timeout=120)[0] and running.returncode == 0
     assert len(list(Path("reports").glob("*.json"))) == 120
+    assert not list(folder.glob("abtest-*"))
 
 
 def test_ctrl_c_pressed_twice_stops_every_worker(running, folder):

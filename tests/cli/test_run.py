@@ -198,7 +198,8 @@ def test_many_specs_in_workers_give_what_each_gives_alone(cli, folder):
     assert not list(folder.glob("abtest-*"))
     paths = sorted(Path("experiments").iterdir())
     halves = [cli("run", *it, "--out", "alone")[1] for it in (paths[:15], paths[15:])]
-    assert contents() == contents("alone")
+    cli("run", "--out", "spawned")  # This process has DuckDB open, and so is not forked.
+    assert contents() == contents("alone") == contents("spawned")
     assert done.returncode == 1 and len(done.stderr.splitlines()) == 3
     assert all(line in halves[0] for line in done.stderr.splitlines())
     shown = [line.partition(":")[0] for line in done.stdout.splitlines() if line.startswith("t")]

@@ -31,7 +31,7 @@ def test_totals_are_not_taken_for_each_units_value(values, data):
     assert alike.metrics["x"].groups["A"].value == pytest.approx(values[::2].mean())
 
 
-@pytest.mark.parametrize("values", [[1, 1, 5, 5], [0, 0, 9.99, 12.99]])
+@pytest.mark.parametrize("values", [[1, 2, 4, 5], [150, 150, 900, 900], [0, 0, 9.99, 12.99]])
 def test_a_table_of_frequencies_is_read(values):
     frame = pd.DataFrame({"arm": [*"ABAB"], "n": 100, "x": values})
     groups = abtest.run(spec({"type": "mean"}), frame).metrics["x"].groups

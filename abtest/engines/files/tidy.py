@@ -53,7 +53,7 @@ class Table:
                 self.is_clean, after_gap = self.is_clean and not cells, True
                 continue
             word = cells[first].strip()
-            is_total = not words_are_data and TOTAL.fullmatch(word) is not None
+            is_total = not (words_are_data or word.isdigit()) and TOTAL.fullmatch(word) is not None
             if is_total and first < len(previous) and previous[first].strip()[:1].isdigit():
                 # Among dates or ids, the word can be nothing else, wherever it stands.
                 self.is_clean, self.totals = False, self.totals + 1
