@@ -16,7 +16,7 @@ from abtest.stats.summaries import Array
 from abtest.text import fold
 
 _MANY_UNITS = 30
-_MOSTLY = 0.8
+_MOSTLY, _NEARLY_ALL = 0.8, 0.9
 _TOP_SCORE = 100
 _TELLING_DAYS = 5
 _IN_PLACE_OF_TOTALS = {
@@ -65,7 +65,7 @@ def refuse_misleading_rows(session: Session, vectors: Vectors, found: Measuremen
 def _holds_totals(session: Session, vectors: Vectors, reading: Reading) -> bool:
     """In a true table of frequencies, a day has several values: scores, or ones that recur."""
     weight, sides = reading.columns.weight, reading.columns.sides
-    largest = f"GREATEST({', '.join(f'ABS({it})' for it in sides)})"
+    largest = f"GREATEST(0, {', '.join(f'ABS({it})' for it in sides)})"
     columns = [
         "COUNT(*)",
         f"COUNT({when(f'{weight} >= {_MANY_UNITS} AND {largest} > 0', '1')})",
@@ -77,7 +77,7 @@ def _holds_totals(session: Session, vectors: Vectors, reading: Reading) -> bool:
     ]
     query = select(columns, vectors.source, f"{weight} > 0 AND {sides[0]} IS NOT NULL")
     ((rows, full, above_count, values, scores, variants, days),) = session.fetch(query)
-    if not rows or full < rows:
+    if not rows or full < _NEARLY_ALL * rows:
         return False
     if reading.metric.type == "ratio" and above_count == rows:
         return True

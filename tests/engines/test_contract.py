@@ -73,3 +73,17 @@ def test_a_query_that_writes_is_refused(spec_on, engine, query):
     spec = spec_on(engine, "order")
     spec["data"] = {"connection": "${WAREHOUSE_URL}", "query": query, "variant": "arm"}
     assert refusal(spec).startswith("data.query: ")
+
+
+@on_each_engine
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"unit": "buyer || '.0'"}, 'has the id "'),
+        ({"where": "status = 'refunded'"}, 'but does hold "Refunded"'),
+    ],
+)
+def test_a_table_that_is_spelt_differently_is_refused(spec_on, engine, keys, message):
+    spec = spec_on(engine, "dates and times as text")
+    spec["tables"]["orders"] |= keys
+    assert message in refusal(spec)

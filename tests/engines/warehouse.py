@@ -172,7 +172,7 @@ SPECS = {
         metrics:
           signup: {type: conversion, conversions: signups}
           spend: {type: mean, mean: mean, sd: sd}
-          capped: {type: mean, value: sd, cap: p90}
+          capped: {type: mean, value: "greatest(sd - 8.1, 0)", cap: p90}
     """,
     "running totals": """
         data: {source: daily, variant: arm, count: visitors, time: day, cumulative: true}

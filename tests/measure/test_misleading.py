@@ -22,7 +22,7 @@ def spec(metric, **data):
 
 
 @pytest.mark.parametrize(
-    ("values", "data"), [(np.linspace(900, 2000, 40), {}), (np.arange(40) % 7 + 9, {"time": "day"})]
+    ("values", "data"), [(np.linspace(0, 2000, 40), {}), (np.arange(40) % 7 + 9, {"time": "day"})]
 )
 def test_totals_are_not_taken_for_each_units_value(values, data):
     frame = daily(n=50_000, x=values)

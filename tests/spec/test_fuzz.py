@@ -78,7 +78,7 @@ def test_any_expression(expression, kind):
         ("least(x, null)", None),
         ("round(x / 2)", 2 / 3),
         ("x % 2", 1 / 3),
-        ("word in ('w1', 'W3')", 1 / 3),
+        ("lower(word) in ('w1', 'W3')", 1 / 3),
         ("day + interval 1 day > '2026-03-05'", 1 / 3),
     ],
 )
