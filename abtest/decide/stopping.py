@@ -131,13 +131,11 @@ def _stalled(spec: Spec, found: Measurements) -> tuple[str, ...]:
 
 
 def _missing_rows(table: str, found: Measurements) -> float:
-    """What a table would have had since it fell silent. A sparse one may rightly end early."""
+    """Of the units first exposed after a table fell silent. A sparse one may rightly end early."""
     calendar = found.calendar
-    last, exposures = calendar.reached[table], calendar.reached["data"]
-    if not (last and exposures and calendar.daily_units):
-        return 0.0
-    active_days = max((last - min(calendar.daily_units)).days + 1, 1)
-    return calendar.counted_rows[table] / active_days * (exposures - last).days
+    last, daily = calendar.reached[table] or date.min, calendar.daily_units
+    later = sum(units for day, units in daily.items() if day > last)
+    return calendar.counted_rows[table] * later / max(sum(daily.values()) - later, 1)
 
 
 def days_needed(spec: Spec, found: Measurements) -> dict[str, date]:

@@ -2,7 +2,6 @@
 
 from datetime import date
 
-from abtest.errors import refusal
 from abtest.measure.diagnosis import refuse_faults
 from abtest.measure.enrolment import refuse_if_empty, tally
 from abtest.measure.id_checks import refuse_strangers, refuse_twins
@@ -69,15 +68,17 @@ def _refuse_dates_among_times(
     session: Session, queries: UnitQueries, rows: Rows, randomised: str
 ) -> None:
     """Taken for midnight, a date comes before an exposure on the same day, and does not count."""
-    data = queries.layout.data
-    if not data.time or queries.by_date(rows) or queries.by_date(data):
+    data, column = (
+        queries.layout.data,
+        rows.reader.find(queries.spec.sources[rows.name].time or "", ()),
+    )
+    is_measured = any(it.source == rows.name for it in queries.layout.metrics.values())
+    if not (column and is_measured and data.time) or queries.by_date(rows) or queries.by_date(data):
         return
     same_day = f"{rows.time} < exposed_at AND {rows.time} > exposed_at - {clock.DAY}"
     lost = all_of(rows.kept, rows.at_midnight, same_day)
     if session.fetch(select(["1"], queries.joined(rows, randomised, "JOIN"), lost, tail="LIMIT 1")):
-        column = queries.spec.sources[rows.name].time
-        message = f"mixes times of day with dates. To compare dates, write time: date({column})."
-        raise refusal(f"{rows.reader.relation.label} {message}", "tables", rows.name, "time")
+        raise rows.reader.dates_among_times(column)
 
 
 def _extent(session: Session, queries: UnitQueries, rows: Rows) -> tuple[int, int | None]:

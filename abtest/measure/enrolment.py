@@ -25,6 +25,7 @@ NO_VARIANT = "(none)"
 WHERE_STEP = "data: `where`"
 _STEPS = ("enrolled", WHERE_STEP, "before the plan's start", "after enrolment closed")
 _MOST_GROUPS = 5000
+_ENOUGH_ROWS = 100
 _MANY_ROWS, _PEEK = 3_000_000, 10_000
 
 
@@ -35,6 +36,18 @@ class Enrolment(NamedTuple):
     reached: date | None
     left_out: list[LeftOut]
     is_empty: bool
+
+
+class _Group(NamedTuple):
+    """The rows that have one label, and that one step leaves out or enrols."""
+
+    step: int
+    label: str
+    rows: int
+    units: float | None
+    latest: int
+    fault: int | None
+    midnights: int
 
 
 def enrol(session: Session, spec: Spec, layout: Layout, horizon: Horizon) -> Enrolment:
@@ -52,24 +65,29 @@ def enrol(session: Session, spec: Spec, layout: Layout, horizon: Horizon) -> Enr
     census = _census(session, layout, scope)
     if not census:
         refuse_if_empty(session, data)
-    enrolled = {label: rows for step, label, rows, _, _ in census if step == 0}
+    enrolled = {it.label: it.rows for it in census if it.step == 0}
     if not enrolled and not plan:
         cause = "passes `where`" if census else f"is dated on or before {horizon.last_day}"
         raise refusal(f"no row of {data.reader.relation.label} {cause}.", "data")
+    _refuse_dates_by_variant(spec, data, census)
     labels = resolve(spec, data.reader, enrolled)
     scope = replace(scope, variants=labels.spellings)
     if data.unit and enrolled:
         scope = replace(scope, repeats=has_repeats(session, layout, scope, sum(enrolled.values())))
     if scope.repeats:
         _require_roll_ups(spec, layout)
-    latest = [latest for step, _, _, _, latest in census if step != 1] if data.time else []
+    latest = [it.latest for it in census if it.step != 1] if data.time else []
     counted = "units" if layout.weight and not spec.data.cumulative else "rows"
     left_out = [
         tally(
             _STEPS[step],
             counted,
             labels.variants,
-            ((it[1], it[3] if counted == "units" else it[2]) for it in census if it[0] == step),
+            (
+                (it.label, it.units or 0 if counted == "units" else it.rows)
+                for it in census
+                if it.step == step
+            ),
         )
         for step in range(1, len(_STEPS))
     ]
@@ -94,10 +112,16 @@ def tally(
     return LeftOut(step, "units" if counted == "units" else "rows", by_variant)
 
 
-def _census(
-    session: Session, layout: Layout, scope: Scope
-) -> list[tuple[int, str, int, float, int]]:
-    """For each step and label: the rows, the units that they stand for, and the latest time."""
+def _refuse_dates_by_variant(spec: Spec, data: Rows, census: list[_Group]) -> None:
+    """A variant with only dates would be credited with what happened before its exposures."""
+    shares = [it.midnights / it.rows for it in census if not it.step and it.rows >= _ENOUGH_ROWS]
+    column = data.reader.find(spec.data.time or "", ())
+    is_joined = any(table.time for table in spec.tables.values())
+    if column and is_joined and shares and max(shares) - min(shares) > 1 / 3:
+        raise data.reader.dates_among_times(column)
+
+
+def _census(session: Session, layout: Layout, scope: Scope) -> list[_Group]:
     data, faults, visible = layout.data, Faults(), scope.visible(layout.data)
     tests = [
         data.kept and f"NOT {data.kept}",
@@ -115,11 +139,12 @@ def _census(
         else "0",
         f"MAX({data.time or 0})",
         f"MIN({faults.column(rules, data, data.typed, visible)})",
+        f"COUNT({when(data.at_midnight or 'FALSE', '1')})",
     ]
     tail = f"ORDER BY 6 NULLS LAST, 1, 3 DESC, 2 LIMIT {_MOST_GROUPS}"
     found = session.fetch(select(columns, data.typed, visible, group_by=2, tail=tail))
     refuse_faults(session, faults, [row[5] for row in found])
-    return [(step, label, rows, float(units or 0), at) for step, label, rows, units, at, _ in found]
+    return [_Group(*row) for row in found]
 
 
 def _day_reached(

@@ -69,7 +69,7 @@ def _measure(
         plan = CellPlan(vectors)
         total, breakdowns = _cells(session, plan, population, len(labels.variants))
     found = assemble(spec, plan, labels, population, total, breakdowns, enrolment.left_out)
-    aggregated.refuse_misleading_rows(session, vectors, found)
+    aggregated.refuse_misleading_rows(session, enrolment.scope, vectors, found)
     count_assignment(session, vectors, population, labels, found.assignment)
     for name, metric in spec.metrics.items():
         if metric.uses_order:

@@ -104,17 +104,18 @@ class SampledSpelling:
         if {",", ";"} <= delimiters:  # The files come from different locales.
             return None
         # Stored numbers have a point in any locale, so beside them only commas tell.
-        if column.number and _shown_mark([cell for cell in cells if "," in cell]) == ",":
+        with_commas = [cell for cell in cells if "," in cell]
+        if column.number and _shown_mark(with_commas) == ",":
             return ","
         if mark := _shown_mark(cells):
-            return mark
+            return "unseen" if column.number and not with_commas else mark
         unclear = [cell for cell in map(_bare, cells) if _EITHER.match(cell)]
         commas = any("," in cell for cell in unclear)
         if not (commas or ";" in delimiters):
             if unclear and self._looks_european(cells):
                 return None
             # A late 1,234 among whole numbers is a thousand only where commas also part the cells.
-            return "." if "," in delimiters else "unseen"
+            return "." if "," in delimiters and not unclear else "unseen"
         if unclear:
             dialect = self.session.dialect
             telling = f"{dialect.matches(column.sql, '[.,]')} AND NOT " + dialect.matches(
@@ -122,6 +123,8 @@ class SampledSpelling:
             )
             if mark := _shown_mark(self._some(column, telling)) or _shown_mark(self._every_cell):
                 return mark
+        if any("." in cell for cell in unclear):
+            return None
         # Had the comma been a decimal mark, the other numbers would have had one too.
         groups = whole or len(unclear) < len(cells) or any(cell[0] in "$£" for cell in cells)
         return "." if commas and "," in delimiters and groups else None

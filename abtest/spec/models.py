@@ -70,6 +70,7 @@ class Data(Source):
     cluster: v.Text | None = _key("The column with what was randomised, if coarser than the unit.")
     count: v.Text | None = _key("For aggregated data: the units that each row stands for.")
     cumulative: v.Flag = _key("Whether rows are running totals, of which the latest count.", False)
+    frequencies: v.Flag = _key("Confirms that every unit of a row has that row's value.", False)
     timeout: v.Duration = _key("How long one query on a server may take.", timedelta(minutes=30))
 
     @property

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from abtest.errors import AbtestError, KeyPath, refusal, suggest
+from abtest.spec.models import source_key
 from abtest.spec.values import LARGEST
 from abtest.sql import clock
 from abtest.sql.clock import Clock
@@ -78,6 +79,10 @@ def braces_doubled(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
+def _in_expression(name: str) -> str:
+    return name if name.isidentifier() else '"{}"'.format(name.replace('"', '""'))
+
+
 class Reader:
     def __init__(self, name: str, relation: Relation, spelling: Spelling, zone: Clock) -> None:
         self.name, self.relation, self.spelling, self.clock = name, relation, spelling, zone
@@ -137,6 +142,15 @@ class Reader:
         hint = suggest(name, (column.name for column in self.relation.columns), "columns")
         message = f"{self.relation.label} has no column {shown(name)}{further}. {hint}"
         return refusal(message + self.encoding_hint, *key)
+
+    def dates_among_times(self, column: Column) -> AbtestError:
+        name = _in_expression(column.name)
+        return refusal(
+            f"{self.relation.label} mixes times of day with dates. To compare dates, write time: "
+            f"date({name}). If its midnights are real, write time: cast({name} as timestamp).",
+            *source_key(self.name),
+            "time",
+        )
 
     @property
     def encoding_hint(self) -> str:
@@ -217,8 +231,7 @@ class Reader:
                 into.rules.append(Rule(broken, key, message, cell=column))
             return alias
         alias = self.typed.add(self._flag(column), column.name)
-        bare = column.name if column.name.isidentifier() else self.dialect.quote(column.name)
-        bare = braces_doubled(bare)
+        bare = braces_doubled(_in_expression(column.name))
         message = (
             f"{{value}} in column {name} is not yes/no, true/false or 1/0 ({{rows}}). "
             f"To convert on a count, write {bare} > 0; on a word, {bare} = 'word'. For rows that "

@@ -76,6 +76,7 @@ def tables():
         "day": [start.date() + timedelta(days=it // 3) for it in range(30)],
         "arm": LABELS * 10,
         "visitors": visitors,
+        "so_far": visitors.reshape(10, 3).cumsum(axis=0).ravel(),
         "signups": random.binomial(visitors, 0.1),
         "mean": random.normal(20, 0.5, 30),
         "sd": random.normal(8, 0.3, 30),
@@ -172,10 +173,10 @@ SPECS = {
         metrics:
           signup: {type: conversion, conversions: signups}
           spend: {type: mean, mean: mean, sd: sd}
-          capped: {type: mean, value: "greatest(sd - 8.1, 0)", cap: p90}
+          capped: {type: mean, value: "greatest(sd - 8.2, 0)", cap: p90}
     """,
     "running totals": """
-        data: {source: daily, variant: arm, count: visitors, time: day, cumulative: true}
+        data: {source: daily, variant: arm, count: so_far, time: day, cumulative: true}
         metrics:
           signup: {type: conversion, conversions: signups}
     """,

@@ -26,8 +26,9 @@ def spec(metric, **data):
 )
 def test_totals_are_not_taken_for_each_units_value(values, data):
     frame = daily(n=50_000, x=values)
-    assert "totals or averages" in refusal(spec({"type": "mean"}, **data), frame)
-    alike = abtest.run(spec({"type": "mean", "mean": "x", "sd": 0}, **data), frame)
+    for metric in ({"type": "mean"}, {"type": "quantile", "quantile": "p50"}):
+        assert "totals or averages" in refusal(spec(metric, **data), frame)
+    alike = abtest.run(spec({"type": "mean"}, frequencies=True, **data), frame)
     assert alike.metrics["x"].groups["A"].value == pytest.approx(values[::2].mean())
 
 
@@ -46,6 +47,8 @@ def test_counts_that_look_like_running_totals_need_saying_which():
         assert (
             abtest.run(spec(metric, time="day", cumulative=cumulative), frame).units["A"] == units
         )
+    for counts in (frame.n.clip(upper=4000), (20 * frame.n**0.5).round()):
+        assert "`cumulative: true`" in refusal(spec(metric, time="day"), frame.assign(n=counts))
     growing = frame.assign(n=frame.n // 100 + 500)
     assert abtest.run(spec(metric, time="day"), growing).units["A"] == 11_050
 
@@ -76,6 +79,8 @@ def test_with_no_plan_a_busy_table_that_stops_early_withholds_the_verdict(exposu
     assert stalled.verdict == "inconclusive" and "refunds ends on 2026-03-05" in stalled.reasons[0]
     assert guarded(exposures, refunds[:100], as_of="2026-03-20").verdict == "ship"
     assert guarded(exposures, refunds[:300:99]).verdict == "ship"
+    returning = exposures[:1].assign(day=pd.Timestamp("2026-04-09"))
+    assert guarded(pd.concat([exposures, returning]), refunds).verdict == "ship"
 
 
 @pytest.mark.parametrize(
@@ -135,6 +140,8 @@ def test_a_time_among_dates_never_drops_the_orders_of_the_first_day(exposures, t
     if not timed:
         with pytest.raises(abtest.AbtestError, match=r"write time: date\(day\)"):
             joined(exposures, "o.csv", **keys)
+        as_times = joined(exposures, "o.csv", time="cast(day as timestamp)", **keys)
+        assert as_times.metrics["bought"].groups["A"].value == 1 / 2000
         keys["time"] = "date(day)"
     assert joined(exposures, "o.csv", **keys).metrics["bought"].groups["A"].value == 0.1
 
@@ -173,3 +180,37 @@ def test_prices_that_start_late_are_read_as_if_they_came_first(zeros, cells, out
     else:
         group = abtest.run(whole).metrics["x"].groups["A"]
         assert group.value * group.n == pytest.approx(50 * outcome)
+
+
+def test_one_variant_with_dates_beside_one_with_times_is_refused(exposures):
+    exposures.assign(day=exposures.day + pd.Timedelta(hours=9)).to_parquet("o.parquet")
+    exposures["day"] += pd.to_timedelta(12 * (exposures.arm == "B"), "h")
+    with pytest.raises(abtest.AbtestError, match=r"data.time: .* mixes times of day with dates"):
+        joined(exposures, "o.parquet")
+
+
+@pytest.mark.parametrize("rows", [20, 1000])
+def test_both_kinds_of_unclear_number_in_one_column_are_refused(rows):
+    write("d.csv", "arm,x\n" + "A,4.871\n" * rows + 'B,"4,871"\n' * rows)
+    with pytest.raises(abtest.AbtestError, match="`decimal`"):
+        run_frame(None, {"x": {"type": "mean"}}, {"path": "d.csv"})
+
+
+@pytest.mark.parametrize(
+    ("snapshots", "segments", "message"),
+    [
+        (["1 0 web 50", "1 0 ios 30", "2 0 ios 40"], [], "fewer rows at its latest time"),
+        (["1 0 web 50", "1 1 ios 30", "2 0 web 60", "2 1 ios 40"], [], "falls and rises"),
+        (["1 0 web 60", "1 0 ios 30", "2 0 iOS 40"], ["os"], "spells a segment in two ways"),
+    ],
+)
+def test_running_totals_whose_series_are_tangled(snapshots, segments, message):
+    rows = [
+        {"arm": arm, "at": f"2026-03-0{day} 0{hour}:00", "os": os, "n": n, "x": 5}
+        for day, hour, os, n in map(str.split, snapshots)
+        for arm in "AB"
+    ]
+    whole = spec({"type": "conversion", "conversions": "x"}, rows=rows, time="at", cumulative=True)
+    assert message in refusal(whole | {"segments": segments})
+    units = abtest.run(whole | {"segments": ["lower(os)"]}).units["A"]
+    assert units == (90 if "fewer" in message else 100)
