@@ -69,7 +69,7 @@ class Embedded(Engine):
     def fetch_if_unique(self, query: str) -> list[Row] | None:
         prints = ", LIST(HASH(unit))\nFROM "  # A FILTER would cost as much again.
         found = self._reading(lambda: self._parsing("", query.replace("\nFROM ", prints, 1)))
-        *columns, lists = (it.tolist() for it in found.values())
+        *columns, lists = (found.pop(name).tolist() for name in list(found))
         if repeats.repeated(lists, ignored=self.fetch("SELECT HASH(NULL)")[0][0]) is not None:
             return None
         return list(zip(*columns, strict=True))

@@ -34,18 +34,23 @@ def has_repeats(run: Run, query: str) -> bool | None:
     passes = -(-count // _FINGERPRINTS_AT_ONCE)
     for part in range(passes):
         share = f"AND HASH(unit) % {passes} = {part}" if passes > 1 else ""
-        prints = run(f"SELECT HASH(unit) FROM {units} {share}").fetchnumpy()
-        if (twice := repeated(list(prints.values()))) is not None:
+        prints = list(run(f"SELECT HASH(unit) FROM {units} {share}").fetchnumpy().values())
+        if (twice := repeated(prints)) is not None:
             alike = f"AND HASH(unit) = {twice}"
             return row("COUNT(*) > COUNT(DISTINCT unit)", alike)[0] or None
     return False
 
 
 def repeated(arrays: list[Any], ignored: int | None = None) -> int | None:
-    """One of the values that the arrays hold more than once."""
+    """One of the values that the arrays hold more than once. It empties the list."""
     import numpy as np  # Late, so that the engine can start while this is imported.
 
-    prints = np.concatenate(arrays)
+    prints = np.empty(sum(map(len, arrays)), np.uint64)
+    end = len(prints)
+    while arrays:  # Each is freed as it is copied, where concatenating would need room for both.
+        start = end - len(arrays[-1])
+        prints[start:end] = arrays.pop()
+        end = start
     middle = len(prints) // 2
     prints.partition(middle)
     with ThreadPoolExecutor(2) as pool:  # Sorting releases the interpreter's lock.
