@@ -31,13 +31,23 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name.casefold()).translate(_UNSEEN).split())
 
 
+def fold_value(value: str) -> str:
+    """The same for the values of segments and categories, which may also end in a dot."""
+    return fold(value).removesuffix(".")
+
+
 def by_spelling(counts: Iterable[tuple[str, float]]) -> dict[str, dict[str, float]]:
     """Each value's spellings and their counts, under the commonest. The largest come first."""
     groups: dict[str, dict[str, float]] = {}
     for text, count in sorted(counts, key=lambda pair: (-pair[1], pair[0])):
-        groups.setdefault(fold(text).removesuffix("."), {})[text] = count
+        groups.setdefault(fold_value(text), {})[text] = count
     ranked = sorted(groups.values(), key=lambda group: -sum(group.values()))
     return {next(iter(group)): group for group in ranked}
+
+
+def quoted(text: str, mark: str = '"') -> str:
+    """As SQL writes a name, or with a single quote for `mark`, a text."""
+    return f"{mark}{text.replace(mark, 2 * mark)}{mark}"
 
 
 def shown(text: object) -> str:

@@ -31,20 +31,16 @@ class Look:
     seems_worse: bool = False
     """Whether the data points to harm, even if the test may not decide."""
 
-    @property
-    def good(self) -> int:
-        return self.metric.good
-
     def gains(self, size: Size | None) -> Bounds:
         """The least and most that the treatment gains, on the scale of `size`."""
         low, high = self.lift_bounds if size is None or size.relative else self.effect_bounds
-        return (low, high) if self.good > 0 else (-high, -low)
+        return (low, high) if self.metric.good > 0 else (-high, -low)
 
     @property
     def suggests_harm(self) -> bool:
         """Whether the data points to harm that its test cannot confirm."""
         it = self.comparison
-        untested_loss = it.p_value is None and (it.effect or 0) * self.good < 0
+        untested_loss = it.p_value is None and (it.effect or 0) * self.metric.good < 0
         return untested_loss or (self.seems_worse and not it.decides)
 
     @property
@@ -128,7 +124,7 @@ def correct(family: Iterable[Look], correction: str, alpha: float) -> None:
 
 
 def conclude(look: Look, p_adjusted: float, p_two_sided: float, alpha: float) -> None:
-    decides, towards = look.comparison.decides, look.direction * look.good
+    decides, towards = look.comparison.decides, look.direction * look.metric.good
     significant = decides and p_adjusted < alpha
     look.adjusted_two_sided, look.seems_worse = p_two_sided, towards < 0 and p_two_sided < alpha
     outcome: Outcome = "unclear"

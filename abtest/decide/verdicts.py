@@ -152,7 +152,9 @@ def best_of(cases: list[Case], verdicts: Mapping[str, Verdict], first: MetricAna
         value = None if case.is_descriptive else first.total.sample.value(case.variant)
         # Rounded, so that noise in the last digit cannot choose between equal variants.
         merit = (
-            float("-inf") if value is None else float(f"{value:.13g}") * case.primaries[0][1].good
+            float("-inf")
+            if value is None
+            else float(f"{value:.13g}") * case.primaries[0][1].metric.good
         )
         return _BEST_FIRST.index(verdict) if verdict in _BEST_FIRST else len(_BEST_FIRST), -merit
 

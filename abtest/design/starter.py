@@ -9,6 +9,7 @@ from pathlib import Path
 from abtest import formatting
 from abtest.errors import AbtestError, Problem
 from abtest.measure.survey import Profile, survey
+from abtest.text import quoted
 
 _VARIANT = re.compile(
     r"variant|variation|group|arm|treat|version|bucket|cohort|experiment|test"
@@ -85,8 +86,8 @@ def _lines(path: str, columns: list[Profile]) -> Iterator[str]:
     yield f"  path: {_typed(path)}"
     yield f"  variant: {_typed(variant.name)}"
     if variant.empty:
-        quoted = '"{}"'.format(variant.name.replace('"', '""'))
-        where, rows = _typed(f"{quoted} is not null"), formatting.count(variant.empty, "row")
+        where = _typed(f"{quoted(variant.name)} is not null")
+        rows = formatting.count(variant.empty, "row")
         yield f"  where: {where}  # Leaves out {rows} with no variant."
     if unit:
         yield f"  unit: {_typed(unit.name)}  # What was randomised."
@@ -148,7 +149,7 @@ def _metrics(
         events = [it for it in others if it.kind == "text" and it.labels and not it.empty]
         for it in events[:1]:
             rarest = min(sorted(it.labels), key=it.labels.__getitem__)
-            value = "\"{}\" = '{}'".format(it.name.replace('"', '""'), rarest.replace("'", "''"))
+            value = " = ".join([quoted(it.name), quoted(rarest, "'")])
             entries.append((_typed(rarest), f"type: conversion, value: {_typed(value)}", None))
     usable = [entry for entry in entries if not entry[2]] or [
         it for it in entries if "drop" in it[1]

@@ -79,6 +79,9 @@ class DuckDialect(Dialect):
         )
 
 
+DIALECT = DuckDialect()
+
+
 def _stored_type(name: str) -> StoredType:
     patterns: dict[StoredType, str] = {
         "text": r"VARCHAR|JSON|UUID|ENUM\(.*\)|\"?NULL\"?",
@@ -94,6 +97,6 @@ def _stored_type(name: str) -> StoredType:
 
 
 def stored_column(name: str, type_name: str, sql: str | None = None) -> Column:
-    sql, stored = sql or DuckDialect().quote(name), _stored_type(type_name)
+    sql, stored = sql or DIALECT.quote(name), _stored_type(type_name)
     cell = f"CAST({sql} AS VARCHAR)" if stored == "text" else sql
     return Column(name, cell, stored, is_single=type_name == "FLOAT")

@@ -14,7 +14,7 @@ import duckdb
 
 from abtest.engines import repeats
 from abtest.engines.base import Engine, Row
-from abtest.engines.duckdb_dialect import DuckDialect, stored_column
+from abtest.engines.duckdb_dialect import DIALECT, stored_column
 from abtest.engines.files.source import FileSource
 from abtest.engines.macros import macros
 from abtest.engines.queries import source_sql
@@ -28,13 +28,12 @@ from abtest.text import fold, shown
 
 T = TypeVar("T")
 
-_DIALECT = DuckDialect()
 _POINTS: tuple[DecimalMark, ...] = (".", "unseen")
 _ODD_FILE = (duckdb.InvalidInputException, duckdb.NotImplementedException)
 
 
 class Embedded(Engine):
-    dialect = _DIALECT
+    dialect = DIALECT
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
         self.connection, self.scratch = connection, scratch
@@ -156,7 +155,7 @@ def open_embedded(
                 if name in files:
                     engine.add_files(name, files[name])
                 else:
-                    sql, label = source_sql(source, _DIALECT, "duckdb", source_key(name))
+                    sql, label = source_sql(source, DIALECT, "duckdb", source_key(name))
                     engine.add_table(name, sql, label, source_key(name), is_ordered=False)
             yield engine
 
@@ -199,7 +198,7 @@ def _locked(
     scratch: Path, paths: Sequence[Path], database: Path | None, key: KeyPath, **settings: int
 ) -> duckdb.DuckDBPyConnection:
     """A database that can read these paths, and touch nothing else outside `scratch`."""
-    text = _DIALECT.text
+    text = DIALECT.text
     allowed = {spelling for path in paths for spelling in (str(path), glob.escape(str(path)))}
     connection = duckdb.connect(
         config={
@@ -210,7 +209,7 @@ def _locked(
             **settings,
         }
     )
-    statements = [*macros(_DIALECT), f"SET temp_directory = {text(str(scratch / 'spill'))}"]
+    statements = [*macros(DIALECT), f"SET temp_directory = {text(str(scratch / 'spill'))}"]
     if database:
         statements += [
             f"ATTACH {text(str(database))} AS warehouse (READ_ONLY, TYPE duckdb)",

@@ -38,7 +38,7 @@ def _one_select(query: str, flavour: str, key: KeyPath) -> str:
     import sqlglot
     from sqlglot import exp
 
-    import abtest.sql.expressions  # noqa: F401  It silences sqlglot's log.
+    import abtest.sql.syntax  # noqa: F401  It silences sqlglot's log.
 
     try:
         tokens = sqlglot.tokenize(query, read=flavour)

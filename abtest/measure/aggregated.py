@@ -1,13 +1,12 @@
-"""Rows that stand for many units: running totals, and the ways in which such rows mislead."""
+"""The ways in which rows that stand for many units mislead, each of which is refused."""
 
 from collections import defaultdict
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from abtest.errors import refusal
-from abtest.measure.cells import Breakdown, Cells
 from abtest.measure.measurements import Measurements
 from abtest.measure.session import Session
 from abtest.measure.vectors import Reading, Vectors
@@ -17,7 +16,7 @@ from abtest.sql.layout import Layout
 from abtest.sql.relation import select, when
 from abtest.sql.units import Scope
 from abtest.stats.summaries import Array
-from abtest.text import fold, shown
+from abtest.text import fold, fold_value, shown
 
 _MANY_UNITS = 30
 _MOSTLY, _NEARLY_ALL = 0.8, 0.9
@@ -30,26 +29,6 @@ class _Snapshot(NamedTuple):
     values: tuple[str | None, ...]
     rows: int
     units: float
-
-
-def daily_gains(snapshots: Cells, variants: int) -> Breakdown:
-    """From running totals keyed by variant, day and segments, what each day added.
-
-    A day that lacks one of the series is added to the next, or it would pass for a changed split.
-    """
-    latest: dict[tuple[object, ...], Array] = {}
-    gains: Breakdown = {}
-    previous = np.zeros((variants, snapshots.sums.shape[1]))
-    rows = sorted(zip(snapshots.keys, snapshots.sums, strict=True), key=lambda row: row[0][1])
-    for day, found in groupby(rows, key=lambda row: row[0][1]):
-        today = {(key[0], *key[2:]): sums for key, sums in found}
-        latest |= today
-        is_whole = len(today) == len(latest) and len({key[0] for key in today}) == variants
-        if is_whole or day == rows[-1][0][1]:
-            total = np.zeros_like(previous)
-            np.add.at(total, np.array([key[0] for key in latest]), list(latest.values()))
-            gains[day], previous = total - previous, total
-    return gains
 
 
 def refuse_misleading_rows(
@@ -144,7 +123,7 @@ def _refuse_tangled_series(session: Session, scope: Scope, layout: Layout) -> No
     query = select(columns, data.typed, scope.enrolled(data), len(keys), "ORDER BY 1")
     series: dict[tuple[str, ...], list[_Snapshot]] = defaultdict(list)
     for at, label, *values, rows, units in session.fetch(query):
-        name = tuple(fold(it or "").removesuffix(".") for it in (label, *values))
+        name = tuple(fold_value(it or "") for it in (label, *values))
         series[name].append(_Snapshot(at, tuple(values), rows, units or 0))
     for name, snapshots in series.items():
         latest = [it for it in snapshots if it.at == snapshots[-1].at]

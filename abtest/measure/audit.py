@@ -1,6 +1,7 @@
 """What became of a table's rows in the join, and whether its ids and times can be trusted."""
 
 from datetime import date
+from typing import NamedTuple
 
 from abtest.measure.diagnosis import refuse_faults
 from abtest.measure.enrolment import refuse_if_empty, tally
@@ -20,6 +21,18 @@ _TABLE_STEPS = {
 }
 
 
+class _Group(NamedTuple):
+    """The rows of one variant that had one fate."""
+
+    fate: int
+    variant: int | None
+    rows: int
+    latest: int | None
+    fault: int | None
+    odd_ids: int
+    midnights: int
+
+
 def audit(
     session: Session,
     queries: UnitQueries,
@@ -33,34 +46,35 @@ def audit(
     columns = [f"{prefix}_fate", f"{prefix}_variant", f"SUM({prefix}_rows)"]
     columns += [f"MAX({prefix}_latest)", f"MIN({prefix}_fault)"]
     columns += [f"SUM({prefix}_odd_ids)", f"SUM({prefix}_midnights)"]
-    found = session.fetch(select(columns, f"{rollup} AS rollup", group_by=2))
-    refuse_faults(session, queries.faults, [row[4] for row in found])
-    fates, skips = {row[0] for row in found}, queries.worth_joining(name)
-    if sum(row[6] for row in found) >= max(_MANY_MIDNIGHTS, sum(row[2] for row in found) / 3):
+    query = select(columns, f"{rollup} AS rollup", group_by=2)
+    found = [_Group(*row) for row in session.fetch(query)]
+    joined = sum(it.rows for it in found)
+    refuse_faults(session, queries.faults, [it.fault for it in found])
+    fates, skips = {it.fate for it in found}, queries.worth_joining(name)
+    if sum(it.midnights for it in found) >= max(_MANY_MIDNIGHTS, joined / 3):
         _refuse_dates_among_times(session, queries, rows, randomised)
     if UNMATCHED in fates:
         if rows.unit_kind == "text":
-            refuse_twins(session, queries, rows, randomised, any(row[5] for row in found))
+            refuse_twins(session, queries, rows, randomised, any(it.odd_ids for it in found))
         any_row = select(["1"], queries.joined(rows, randomised, "JOIN"), rows.kept, tail="LIMIT 1")
         if not (fates & {COUNTED, OUTSIDE} or (skips and session.fetch(any_row))):
             refuse_strangers(session, queries, rows, randomised)
     elif not (found or queries.spec.plan):
         refuse_if_empty(session, rows)
-    steps = [
-        tally(
-            f"{name}: {step}",
-            "rows",
-            variants,
-            ((None if it[1] is None else variants[it[1]], it[2]) for it in found if it[0] == fate),
+    steps = []
+    for fate, step in _TABLE_STEPS.items():
+        amounts = (
+            (None if it.variant is None else variants[it.variant], it.rows)
+            for it in found
+            if it.fate == fate
         )
-        for fate, step in _TABLE_STEPS.items()
-    ]
-    latest = max((row[3] for row in found if row[3] is not None), default=None)
+        steps.append(tally(f"{name}: {step}", "rows", variants, amounts))
+    latest = max((it.latest for it in found if it.latest is not None), default=None)
     if skips:
         every, latest = _extent(session, queries, rows)
-        skipped = [(None, every - sum(row[2] for row in found))]
+        skipped = [(None, every - joined)]
         steps.append(tally(f"{name}: no metric's `where`", "rows", variants, skipped))
-    counted = sum(row[2] for row in found if row[0] == COUNTED)
+    counted = sum(it.rows for it in found if it.fate == COUNTED)
     return None if latest is None else rows.reader.clock.date_of(latest), counted, steps
 
 
@@ -68,12 +82,9 @@ def _refuse_dates_among_times(
     session: Session, queries: UnitQueries, rows: Rows, randomised: str
 ) -> None:
     """Taken for midnight, a date comes before an exposure on the same day, and does not count."""
-    data, column = (
-        queries.layout.data,
-        rows.reader.find(queries.spec.sources[rows.name].time or "", ()),
-    )
-    is_measured = any(it.source == rows.name for it in queries.layout.metrics.values())
-    if not (column and is_measured and data.time) or queries.by_date(rows) or queries.by_date(data):
+    layout, column = queries.layout, rows.time_column
+    is_measured = any(it.source == rows.name for it in layout.metrics.values())
+    if not (column and is_measured and layout.data.time) or queries.compares_dates(rows):
         return
     same_day = f"{rows.time} < exposed_at AND {rows.time} > exposed_at - {clock.DAY}"
     lost = all_of(rows.kept, rows.at_midnight, same_day)
@@ -85,7 +96,7 @@ def _extent(session: Session, queries: UnitQueries, rows: Rows) -> tuple[int, in
     """A table's count of rows, and its latest time."""
     reader, visible = rows.reader, queries.scope.visible(rows)
     columns = ["COUNT(*)", f"MAX({when(rows.kept, rows.time or '0')})"]
-    time = reader.find(queries.spec.sources[rows.name].time or "", ())
+    time = rows.time_column
     if time and time.type in ("date", "timestamp", "instant") and not reader.relation.is_parsed:
         # Parquet's own statistics answer these, where the plain query reads a whole column.
         whole = reader.relation.sql

@@ -48,6 +48,7 @@ class _Group(NamedTuple):
     latest: int
     fault: int | None
     midnights: int
+    """Counted only where a table's times will be compared with these."""
 
 
 def enrol(session: Session, spec: Spec, layout: Layout, horizon: Horizon) -> Enrolment:
@@ -69,7 +70,7 @@ def enrol(session: Session, spec: Spec, layout: Layout, horizon: Horizon) -> Enr
     if not enrolled and not plan:
         cause = "passes `where`" if census else f"is dated on or before {horizon.last_day}"
         raise refusal(f"no row of {data.reader.relation.label} {cause}.", "data")
-    _refuse_dates_by_variant(spec, data, census)
+    _refuse_dates_by_variant(data, census)
     labels = resolve(spec, data.reader, enrolled)
     scope = replace(scope, variants=labels.spellings)
     if data.unit and enrolled:
@@ -112,13 +113,11 @@ def tally(
     return LeftOut(step, "units" if counted == "units" else "rows", by_variant)
 
 
-def _refuse_dates_by_variant(spec: Spec, data: Rows, census: list[_Group]) -> None:
+def _refuse_dates_by_variant(data: Rows, census: list[_Group]) -> None:
     """A variant with only dates would be credited with what happened before its exposures."""
     shares = [it.midnights / it.rows for it in census if not it.step and it.rows >= _ENOUGH_ROWS]
-    column = data.reader.find(spec.data.time or "", ())
-    is_joined = any(table.time for table in spec.tables.values())
-    if column and is_joined and shares and max(shares) - min(shares) > 1 / 3:
-        raise data.reader.dates_among_times(column)
+    if data.time_column and shares and max(shares) - min(shares) > 1 / 3:
+        raise data.reader.dates_among_times(data.time_column)
 
 
 def _census(session: Session, layout: Layout, scope: Scope) -> list[_Group]:
@@ -130,6 +129,7 @@ def _census(session: Session, layout: Layout, scope: Scope) -> list[_Group]:
     ]
     whens = " ".join(f"WHEN {test} THEN {step}" for step, test in enumerate(tests, 1) if test)
     rules = data.rules + [rule.where(scope.enrolled(data)) for rule in layout.label_rules]
+    is_joined = any(rows.time for rows in layout.sources.values() if rows is not data)
     columns = [
         f"CASE {whens} ELSE 0 END" if whens else "CAST(0 AS INT)",
         layout.label,
@@ -139,12 +139,13 @@ def _census(session: Session, layout: Layout, scope: Scope) -> list[_Group]:
         else "0",
         f"MAX({data.time or 0})",
         f"MIN({faults.column(rules, data, data.typed, visible)})",
-        f"COUNT({when(data.at_midnight or 'FALSE', '1')})",
+        f"COUNT({when(data.at_midnight, '1')})" if is_joined and data.time else "0",
     ]
     tail = f"ORDER BY 6 NULLS LAST, 1, 3 DESC, 2 LIMIT {_MOST_GROUPS}"
-    found = session.fetch(select(columns, data.typed, visible, group_by=2, tail=tail))
-    refuse_faults(session, faults, [row[5] for row in found])
-    return [_Group(*row) for row in found]
+    query = select(columns, data.typed, visible, group_by=2, tail=tail)
+    groups = [_Group(*row) for row in session.fetch(query)]
+    refuse_faults(session, faults, [it.fault for it in groups])
+    return groups
 
 
 def _day_reached(

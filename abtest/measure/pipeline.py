@@ -18,6 +18,7 @@ from abtest.measure.measurements import Assignment, Calendar, Horizon, Measureme
 from abtest.measure.one_scan import measure_in_one_scan
 from abtest.measure.population import Population, populate
 from abtest.measure.session import Session
+from abtest.measure.snapshots import daily_gains
 from abtest.measure.sources import stage, with_layout
 from abtest.measure.vectors import Vectors
 from abtest.spec.models import Spec
@@ -105,6 +106,6 @@ def _cells(
             total = cells.by(None, variants).get(None, np.zeros((variants, plan.query.width)))
     if is_cumulative:
         snapshots = scan(["day", *population.units.segments.values()], None)
-        breakdowns["day"] = aggregated.daily_gains(snapshots, variants)
+        breakdowns["day"] = daily_gains(snapshots, variants)
     assert total is not None
     return total, breakdowns

@@ -36,9 +36,8 @@ class Population(NamedTuple):
 def populate(
     session: Session, spec: Spec, layout: Layout, enrolment: Enrolment, horizon: Horizon
 ) -> Population:
-    by_date = _date_test(session, enrolment.scope)
-    _refuse_partial_days(spec, layout, by_date)
-    queries = UnitQueries(spec, layout, enrolment.scope, by_date)
+    queries = UnitQueries(spec, layout, enrolment.scope, _date_test(session, enrolment.scope))
+    _refuse_partial_days(spec, layout, queries)
     variants, repeats = enrolment.labels.variants, enrolment.scope.repeats
     exposures = queries.exposures()
     exposures = session.keep("exposures", exposures) if repeats else subquery(exposures)
@@ -103,10 +102,10 @@ def _date_test(session: Session, scope: Scope) -> Callable[[Rows], bool]:
     return by_date
 
 
-def _refuse_partial_days(spec: Spec, layout: Layout, by_date: Callable[[Rows], bool]) -> None:
+def _refuse_partial_days(spec: Spec, layout: Layout, queries: UnitQueries) -> None:
     for name, metric in spec.metrics.items():
         rows = layout.sources[layout.metrics[name].source]
-        if any(it.seconds for it in metric.durations) and (by_date(rows) or by_date(layout.data)):
+        if any(it.seconds for it in metric.durations) and queries.compares_dates(rows):
             message = "needs whole days for `window` and `before`, as its data has dates only."
             raise refusal(message, "metrics", name)
 

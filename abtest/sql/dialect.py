@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Literal, NamedTuple
 
 from abtest.sql.relation import StoredType
+from abtest.text import quoted
 
 PLAIN_NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?"
 EMPTY_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "–", "—", "\\n")
@@ -31,10 +32,10 @@ class Dialect(ABC):
     """Whether a window with no order of its own sees a sorted subquery's rows in that order."""
 
     def quote(self, name: str) -> str:
-        return '"' + name.replace('"', '""') + '"'
+        return quoted(name)
 
     def text(self, value: str) -> str:
-        return "'" + value.replace("'", "''") + "'"
+        return quoted(value, "'")
 
     def number(self, value: float) -> str:
         # From text, as a bare 0.1 is a decimal, and decimals divide differently everywhere.

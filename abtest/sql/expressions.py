@@ -3,51 +3,34 @@
 None of the user's text reaches the query: columns are looked up, and literals are quoted anew.
 """
 
-import logging
 import re
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from itertools import product
-from typing import Any
 
-import sqlglot
 from sqlglot import exp
 
-from abtest.errors import AbtestError, KeyPath, refusal
-from abtest.spec.values import LARGEST, read_duration
+from abtest.errors import KeyPath, refusal
+from abtest.spec.values import read_duration
 from abtest.sql import clock
-from abtest.sql.dialect import PLAIN_NUMBER
-from abtest.sql.functions import COMPARISONS, FUNCTIONS, LISTED
-from abtest.sql.reader import FALSE_WORDS, TRUE_WORDS, Reader, Value
+from abtest.sql.functions import COMPARISONS, FUNCTIONS
+from abtest.sql.meaning import Meaning
+from abtest.sql.reader import Reader, Value
 from abtest.sql.relation import Column, Kind
+from abtest.sql.syntax import Node, branches_of, parse
 from abtest.text import fold, shown
 
-MOST_CHARACTERS = 5000
 _MOST_SQL = 200_000
-
-# sqlglot logs a warning, on the user's terminal, for each statement that it only half parses.
-logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
-
-Node = Any  # sqlglot's nodes hold their children untyped.
 
 
 def compile_expression(
     reader: Reader, text: str, kind: Kind | None, key: KeyPath, zero: bool, into: Value
 ) -> None:
-    if len(text) > MOST_CHARACTERS:
-        raise refusal(f"is over {MOST_CHARACTERS:,} characters, the limit.", *key)
     try:
-        statements = sqlglot.parse(text, read="duckdb")
-    except Exception:  # Odd input also makes sqlglot raise errors that are not its own.
-        statements = []
-    if len(statements) != 1 or not statements[0] or isinstance(statements[0], exp.Alias):
-        raise reader.no_column(text, key, ", and that is not one SQL expression either")
-    try:
-        root = statements[0].transform(_date_as_cast)
-        compiler = _Compiler(reader, text, key, zero, into, root)
-        into.kind = kind or compiler.kind(root) or "number"
+        root, meaning = parse(reader, text, key), Meaning(reader, text, key)
+        compiler = _Compiler(meaning, zero, into, root)
+        into.kind = kind or meaning.kind(root) or "number"
         into.sql = compiler.to(root, into.kind)
     except RecursionError:
         raise refusal("is nested too deeply. Write it more simply.", *key) from None
@@ -56,12 +39,9 @@ def compile_expression(
 
 
 class _Compiler:
-    def __init__(
-        self, reader: Reader, text: str, key: KeyPath, zero: bool, into: Value, root: Node
-    ) -> None:
-        self.reader, self.text, self.key, self.zero, self.into = reader, text, key, zero, into
-        self.dialect = reader.dialect
-        self.kinds: dict[int, Kind | None] = {}
+    def __init__(self, meaning: Meaning, zero: bool, into: Value, root: Node) -> None:
+        self.meaning, self.zero, self.into = meaning, zero, into
+        self.reader, self.key, self.dialect = meaning.reader, meaning.key, meaning.dialect
         self.sought: dict[tuple[Column, str], set[str]] = defaultdict(set)
         """The quoted texts that each column is compared with, by their lower case."""
         # An expression that asks whether a column is empty has dealt with its empty cells.
@@ -71,11 +51,8 @@ class _Compiler:
             for column in guard.find_all(exp.Column)
         }
 
-    def refuse(self, message: str) -> AbtestError:
-        return refusal(f"{shown(self.text)}: {message}", *self.key)
-
     def note_sought(self, nodes: Sequence[Node]) -> None:
-        columns = [self.column(node) for node in nodes if isinstance(node, exp.Column)]
+        columns = [self.meaning.column(node) for node in nodes if isinstance(node, exp.Column)]
         texts = [it.name for it in nodes if it.is_string and it.name.lower() != it.name.upper()]
         for column, text in product(columns, texts):
             if column.type == "text":
@@ -85,111 +62,20 @@ class _Compiler:
         """Such a test holds for no row, which would pass for a metric of zeros."""
         for (column, _), texts in self.sought.items():
             if spelt := self.reader.spelling.other_case(column, texts):
-                raise self.refuse(
+                raise self.meaning.refuse(
                     f"column {shown(column.name)} never holds {shown(min(texts))}, but does hold "
                     f"{shown(spelt)}. Case counts: write that, or compare lower() of the column."
                 )
 
-    def not_allowed(self, node: Node) -> AbtestError:
-        if isinstance(node, exp.Query | exp.Subquery) or node.args.get("query"):
-            return self.refuse("an expression reads one row, so it cannot hold a query.")
-        if isinstance(node, exp.Log):
-            return self.refuse("log has a different base on each engine. Use ln or log10.")
-        what = node.name if isinstance(node, exp.Anonymous) else node.key
-        further = f", and {shown(what)} is not allowed in an expression, which may use {LISTED}"
-        return self.reader.no_column(self.text, self.key, further)
-
-    def column(self, node: Node) -> Column:
-        if not isinstance(node.this, exp.Identifier):
-            raise self.not_allowed(node.this)
-        parts = [part.name for part in node.parts]
-        if len(parts) > 1 and parts[0] == self.reader.name:
-            whole = self.reader.find(".".join(parts), self.key)
-            return whole or self.reader.column(".".join(parts[1:]), self.key)
-        if node.this.quoted and not self.reader.find(".".join(parts), self.key):
-            raise self.reader.no_column(".".join(parts), self.key, " (text takes single quotes)")
-        return self.reader.column(".".join(parts), self.key)
-
-    def kind(self, node: Node) -> Kind | None:
-        """What the node gives when nothing asks for more. None for NULL."""
-        if id(node) not in self.kinds:
-            self.kinds[id(node)] = self._kind(node)
-        return self.kinds[id(node)]
-
-    def _kind(self, node: Node) -> Kind | None:
-        if isinstance(node, exp.Column):
-            return self.reader.kind(self.column(node))
-        if isinstance(node, exp.Null):
-            return None
-        if isinstance(node, exp.Literal):
-            return "text" if node.is_string else "number"
-        if isinstance(node, exp.Add | exp.Sub) and isinstance(node.expression, exp.Interval):
-            return "time"
-        if isinstance(node, exp.Cast):
-            return self.cast_kind(node)
-        if branches := _branches(node):
-            return self.shared_kind(branches)
-        return FUNCTIONS[type(node)].gives if type(node) in FUNCTIONS else "flag"
-
-    def shared_kind(self, nodes: Sequence[Node]) -> Kind | None:
-        """The kind in which these are compared. Text, as in a file, bends to its company."""
-        quoted = [node.name for node in nodes if node.is_string]
-        others = [node for node in nodes if not node.is_string and self.kind(node)]
-        loose = [
-            node
-            for node in others
-            if isinstance(node, exp.Column) and self.column(node).type == "text"
-        ]
-        if firm := [self.kind(node) for node in others if not any(node is it for it in loose)]:
-            return "number" if set(firm) == {"flag", "number"} else firm[0]
-        kinds = {self.kind(node) for node in loose}
-        if kinds == {"number", "flag"} and not quoted:
-            return "number"
-        kind = kinds.pop() if len(kinds) == 1 else "text" if loose or quoted else None
-        # '007' in quotes is an id, and not the number 7.
-        is_ordering = isinstance(nodes[0].parent, _ORDERINGS)
-        if kind == "number" and quoted and not is_ordering:
-            return "text"
-        if is_ordering and kind in ("number", "time"):  # As text, 20 would come before 3.
-            return kind
-        return kind if all(self.literal(text, kind) for text in quoted) else "text"
-
-    def cast_kind(self, node: Node) -> Kind:
-        kinds: dict[Kind, set[Any]] = {
-            "number": exp.DataType.NUMERIC_TYPES,
-            "text": exp.DataType.TEXT_TYPES,
-            "time": exp.DataType.TEMPORAL_TYPES - {exp.DataType.Type.TIME},
-            "flag": {exp.DataType.Type.BOOLEAN},
-        }
-        for kind, types in kinds.items():
-            if node.to.this in types:
-                return kind
-        raise self.refuse("a cast must be to a number, text, boolean, date or timestamp.")
-
-    def literal(self, text: str, kind: Kind | None) -> str | None:
-        """None when the text is not of that kind."""
-        if kind == "number":
-            is_number = re.fullmatch(PLAIN_NUMBER, text) and abs(float(text)) < LARGEST
-            return self.dialect.number(float(text)) if is_number else None
-        if kind == "flag":
-            is_flag = text.lower() in TRUE_WORDS + FALSE_WORDS
-            return str(text.lower() in TRUE_WORDS).upper() if is_flag else None
-        if kind == "time":
-            try:
-                return f"({self.reader.clock.instant(datetime.fromisoformat(text))})"
-            except (ValueError, OverflowError):
-                return None
-        return self.dialect.text(text)
-
     def to(self, node: Node, kind: Kind) -> str:
         sql = self._to(node, kind)
         if len(sql) > _MOST_SQL:
-            raise self.refuse("is nested too deeply. Write it more simply.")
+            raise self.meaning.refuse("is nested too deeply. Write it more simply.")
         return sql
 
     def _to(self, node: Node, kind: Kind) -> str:
         if isinstance(node, exp.Column):
-            column = self.column(node)
+            column = self.meaning.column(node)
             sql = self.reader.read(column, kind, self.key, self.into)
             if fold(node.name) in self.guarded:
                 return sql
@@ -199,13 +85,13 @@ class _Compiler:
             types = {"number": self.dialect.double_type, "flag": "BOOLEAN", "time": "BIGINT"}
             return f"CAST(NULL AS {types.get(kind, self.dialect.text_type)})"
         if isinstance(node, exp.Literal):
-            if literal := self.literal(node.name, kind):
+            if literal := self.meaning.literal(node.name, kind):
                 return literal
             example = ", like '2026-03-28 14:00'" if kind == "time" else ""
-            raise self.refuse(f"{shown(node.name)} stands where a {kind} belongs{example}.")
-        if _branches(node):
+            raise self.meaning.refuse(f"{shown(node.name)} stands where a {kind} belongs{example}.")
+        if branches_of(node):
             return self.choice(node, kind)
-        own = self.kind(node) or kind
+        own = self.meaning.kind(node) or kind
         return self.converted(self.computed(node, own), own, kind)
 
     def converted(self, sql: str, own: Kind, kind: Kind) -> str:
@@ -221,7 +107,7 @@ class _Compiler:
             return self.dialect.parse_number(sql, ".", priced=True)
         hint = " Compare it with something, as in orders > 0." if kind == "flag" else ""
         needed = "a yes or no" if kind == "flag" else f"a {kind}"
-        raise self.refuse(f"a {own} stands where {needed} belongs.{hint}")
+        raise self.meaning.refuse(f"a {own} stands where {needed} belongs.{hint}")
 
     def choice(self, node: Node, kind: Kind) -> str:
         """The nodes that give one of their operands, and so have no kind of their own."""
@@ -232,11 +118,11 @@ class _Compiler:
                 self.compared("=", subject, arm.this) if subject else self.to(arm.this, "flag")
                 for arm in arms
             ]
-            results = self.operands(_branches(node), kind)
+            results = self.operands(branches_of(node), kind)
             whens = " ".join(f"WHEN {a} THEN {b}" for a, b in zip(tests, results, strict=False))
             otherwise = f" ELSE {results[-1]}" if len(results) > len(tests) else ""
             return f"(CASE {whens}{otherwise} END)"
-        operands = self.operands(_branches(node), kind)
+        operands = self.operands(branches_of(node), kind)
         if len(operands) == 1:
             return operands[0]
         if isinstance(node, exp.Coalesce | exp.Nullif):
@@ -249,34 +135,27 @@ class _Compiler:
 
     def compared(self, operator: str, left: Node, right: Node) -> str:
         if type(left) in COMPARISONS and not isinstance(right, exp.Boolean):
-            raise self.refuse(
+            raise self.meaning.refuse(
                 "compares a comparison. Join two with `and` or `or`, or use `between`."
             )
-        kind = self.shared_kind([left, right]) or "number"
+        kind = self.meaning.shared_kind([left, right]) or "number"
         first, second = self.operands([left, right], kind)
-        if kind == "text" and operator not in ("<", "<=", ">", ">="):
-            self.note_sought([left, right])
-        if kind == "text" and operator == "=" and right.is_string and right.name.strip():
-            first = self.in_filter(left) or first
-        if kind == "text" and operator[0] in "<>" and operator != "<>":
+        if kind == "text" and operator in ("<", "<=", ">", ">="):
             first = self.dialect.by_code_point(first)
+        elif kind == "text":
+            self.note_sought([left, right])
+            if operator == "=" and right.is_string and right.name.strip():
+                first = self.in_filter(left) or first
         return f"({first} {operator} {second})"
 
     def operands(self, nodes: Sequence[Node], kind: Kind) -> list[str]:
         """A 32-bit float holds 0.1 as a little more, so a 0.1 beside it is rounded the same way."""
         operands = [self.to(node, kind) for node in nodes]
-        if kind == "number" and any(map(self.is_single, nodes)):
+        if kind == "number" and any(map(self.meaning.is_single, nodes)):
             for at, node in enumerate(it.unnest() for it in nodes):
                 if node.is_number or node.is_string:
                     operands[at] = self.dialect.number(array("f", [float(node.to_py())])[0])
         return operands
-
-    def is_single(self, node: Node) -> bool:
-        if isinstance(node, exp.Column):
-            return self.column(node).is_single
-        inner = [node.this] if isinstance(node, exp.Abs | exp.Neg) else _branches(node)
-        varying = [it for it in inner if it.find(exp.Column)]
-        return bool(varying) and all(map(self.is_single, varying))
 
     def in_filter(self, node: Node) -> str | None:
         """A quicker form of a column, where nothing can tell a false test from an empty one."""
@@ -285,7 +164,7 @@ class _Compiler:
             above = above.parent
         is_plain = self.key[-1:] == ("where",) and not above and isinstance(node.parent, exp.EQ)
         return (
-            self.reader.trimmed(self.column(node))
+            self.reader.trimmed(self.meaning.column(node))
             if is_plain and isinstance(node, exp.Column)
             else None
         )
@@ -301,14 +180,16 @@ class _Compiler:
             try:
                 length = read_duration(f"{node.expression.name} {node.expression.text('unit')}")
             except ValueError:
-                raise self.refuse("an interval is whole minutes, hours, days or weeks.") from None
+                raise self.meaning.refuse(
+                    "an interval is whole minutes, hours, days or weeks."
+                ) from None
             sign = "+" if isinstance(node, exp.Add) else "-"
             return f"({self.to(node.this, 'time')} {sign} {clock.microseconds(length)})"
         if function := FUNCTIONS.get(type(node)):
             given = {name for name, operand in node.args.items() if isinstance(operand, exp.Expr)}
             required = set(function.takes) - set(function.optional)
             if not required <= given <= set(function.takes) or node.args.get("position"):
-                raise self.not_allowed(node)
+                raise self.meaning.not_allowed(node)
             operands = [
                 self.to(node.args[name], takes) if name in given else function.optional[name]
                 for name, takes in function.takes.items()
@@ -328,8 +209,10 @@ class _Compiler:
 
     def test(self, node: Node) -> str:
         if isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
-            kind = self.kind(node.this) or "text"
-            is_spelt = isinstance(node.this, exp.Column) and self.column(node.this).type == "text"
+            kind = self.meaning.kind(node.this) or "text"
+            is_spelt = (
+                isinstance(node.this, exp.Column) and self.meaning.column(node.this).type == "text"
+            )
             if is_spelt and kind != "text":  # What else the column holds does not matter here.
                 return f"COALESCE({self.dialect.is_empty_word(self.to(node.this, 'text'))}, TRUE)"
             return f"({self.to(node.this, kind)} IS NULL)"
@@ -339,15 +222,15 @@ class _Compiler:
             low = self.compared(">=", node.this, node.args["low"])
             return f"({low} AND {self.compared('<=', node.this, node.args['high'])})"
         if isinstance(node, exp.In) and node.expressions:
-            kind = self.shared_kind([node.this, *node.expressions]) or "number"
+            kind = self.meaning.shared_kind([node.this, *node.expressions]) or "number"
             subject, *choices = self.operands([node.this, *node.expressions], kind)
             if kind == "text":
                 self.note_sought([node.this, *node.expressions])
             return f"({subject} IN ({', '.join(choices)}))"
         if type(node) not in _PATTERNS:
-            raise self.not_allowed(node)
+            raise self.meaning.not_allowed(node)
         if not (node.expression and node.expression.is_string):
-            raise self.refuse("a pattern must be text in single quotes.")
+            raise self.meaning.refuse("a pattern must be text in single quotes.")
         pattern = self.dialect.text(_PATTERNS[type(node)](node.expression.name.replace("!", "!!")))
         subject = self.to(node.this, "text")
         if isinstance(node, exp.ILike):
@@ -356,32 +239,10 @@ class _Compiler:
         return f"({subject} LIKE {pattern} ESCAPE '!')"
 
 
-def _date_as_cast(node: Node) -> Node:
-    is_date = isinstance(node, exp.Date) and node.this and not node.args.get("zone")
-    return exp.Cast(this=node.this, to=exp.DataType.build("date")) if is_date else node
-
-
-def _branches(node: Node) -> list[Node]:
-    if isinstance(node, exp.Paren):
-        found = [node.this]
-    elif isinstance(node, exp.Coalesce | exp.Least | exp.Greatest):
-        found = [node.this, *node.expressions]
-    elif isinstance(node, exp.Nullif):
-        found = [node.this, node.expression]
-    elif isinstance(node, exp.If):
-        found = [node.args.get("true"), node.args.get("false")]
-    elif isinstance(node, exp.Case):
-        found = [*(arm.args.get("true") for arm in node.args["ifs"]), node.args.get("default")]
-    else:
-        found = []
-    return [branch for branch in found if branch is not None]
-
-
 def _literally(text: str) -> str:
     return re.sub("([%_])", r"!\1", text)
 
 
-_ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 _PATTERNS: dict[type, Callable[[str], str]] = {
     exp.Like: str,
     exp.ILike: str,

@@ -6,16 +6,15 @@ _SHORT = 12
 """In ids up to this long, case often does tell two apart."""
 
 
-def bare(dialect: Dialect, text: str) -> str:
+def _bare(dialect: Dialect, text: str) -> str:
     number = dialect.replace_all(f"TRIM({text})", r"^0+|\.0+$", "")
-    may_change = (
-        f"{text} LIKE '0%' OR {text} LIKE '%.0%' OR {text} LIKE '% %'"  # Cheaper than trying.
-    )
+    # Asking is cheaper than running the pattern on every id.
+    may_change = f"{text} LIKE '0%' OR {text} LIKE '%.0%' OR {text} LIKE '% %'"
     return f"CASE WHEN {may_change} THEN {number} ELSE {text} END"
 
 
-def loose(dialect: Dialect, text: str) -> str:
-    plain = bare(dialect, text)
+def _loose(dialect: Dialect, text: str) -> str:
+    plain = _bare(dialect, text)
     return f"CASE WHEN LENGTH({text}) > {_SHORT} THEN LOWER({plain}) ELSE {plain} END"
 
 
@@ -30,5 +29,5 @@ def is_odd(dialect: Dialect, text: str) -> str:
 def are_alike(dialect: Dialect, one: str, other: str) -> str:
     """Ids with mixed cases on both sides are of a kind in which case counts, like Salesforce's."""
     has_one_case = " OR ".join(f"{it} IN (LOWER({it}), UPPER({it}))" for it in (one, other))
-    same = f"{bare(dialect, one)} = {bare(dialect, other)}"
-    return f"{loose(dialect, one)} = {loose(dialect, other)} AND ({same} OR {has_one_case})"
+    same = f"{_bare(dialect, one)} = {_bare(dialect, other)}"
+    return f"{_loose(dialect, one)} = {_loose(dialect, other)} AND ({same} OR {has_one_case})"

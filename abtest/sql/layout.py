@@ -10,7 +10,7 @@ from abtest.spec.models import Metric, Source, Spec, source_key
 from abtest.spec.values import LARGEST
 from abtest.sql.clock import DAY
 from abtest.sql.reader import Reader, Rule, Value, braces_doubled
-from abtest.sql.relation import POSITION, Kind, all_of, any_of, when
+from abtest.sql.relation import POSITION, Column, Kind, all_of, any_of, when
 from abtest.text import fold, shown
 
 T = TypeVar("T")
@@ -27,6 +27,8 @@ class Rows:
     unit: str | None = None
     unit_kind: Kind = "text"
     time: str | None = None
+    time_column: Column | None = None
+    """Unless the time is an expression."""
     rules: list[Rule] = field(default_factory=list)
     id_rules: list[Rule] = field(default_factory=list)
     """These hold for the rows that are in the experiment."""
@@ -152,7 +154,7 @@ def _time(rows: Rows, source: Source) -> None:
     if source.time:
         key = (*source_key(rows.name), "time")
         time = rows.reader.value(source.time, "time", key)
-        rows.time = time.sql
+        rows.time, rows.time_column = time.sql, rows.reader.find(source.time, key)
         rows.rules += [
             rule.where(rows.kept)
             for rule in [*time.rules, _never_empty(f"{time.sql} IS NULL", source.time, key)]

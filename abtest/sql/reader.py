@@ -12,7 +12,7 @@ from abtest.sql import clock
 from abtest.sql.clock import Clock
 from abtest.sql.dialect import PLAIN_NUMBER, DateStyle, DecimalMark
 from abtest.sql.relation import PLACE, POSITION, Column, Kind, Projection, Relation, nested, select
-from abtest.text import fold, shown
+from abtest.text import fold, quoted, shown
 
 TRUE_WORDS = ("1", "true", "yes", "y", "t", "1.0", "1,0", "1.00", "1,00")
 FALSE_WORDS = ("0", "false", "no", "n", "f", "0.0", "0,0", "0.00", "0,00")
@@ -80,7 +80,7 @@ def braces_doubled(text: str) -> str:
 
 
 def _in_expression(name: str) -> str:
-    return name if name.isidentifier() else '"{}"'.format(name.replace('"', '""'))
+    return name if name.isidentifier() else quoted(name)
 
 
 class Reader:

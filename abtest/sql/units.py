@@ -72,7 +72,7 @@ class UnitQueries:
     def __init__(
         self, spec: Spec, layout: Layout, scope: Scope, by_date: Callable[[Rows], bool]
     ) -> None:
-        self.spec, self.layout, self.scope, self.by_date = spec, layout, scope, by_date
+        self.spec, self.layout, self.scope, self._by_date = spec, layout, scope, by_date
         self.clock = layout.data.reader.clock
         self.dialect = self.clock.dialect
         self.faults = Faults()
@@ -89,6 +89,9 @@ class UnitQueries:
         used = {metric.source for metric in self.layout.metrics.values() if self.is_joined(metric)}
         used |= {attribute.source for attribute in self._all_attributes} - {"data"}
         return [name for name in self.layout.sources if name in used]
+
+    def compares_dates(self, rows: Rows) -> bool:
+        return self._by_date(rows) or self._by_date(self.layout.data)
 
     @property
     def first_day(self) -> str:
@@ -278,7 +281,7 @@ class UnitQueries:
         return all_of(f"{rows.time} >= {self._edge(rows, start)}", until)
 
     def _edge(self, rows: Rows, offset: timedelta) -> str:
-        if self.by_date(rows) or self.by_date(self.layout.data):
+        if self.compares_dates(rows):
             day = f"({self.clock.day('exposed_at')} + {offset.days})"
             return self.clock.from_local(f"({day} * {clock.DAY})")
         return f"(exposed_at + {clock.microseconds(offset)})" if offset else "exposed_at"
@@ -287,7 +290,7 @@ class UnitQueries:
         """Later rows could carry the treatment's own effect into a segment or covariate."""
         if not (rows.time and self.layout.data.time):
             return None
-        if not (self.by_date(rows) or self.by_date(self.layout.data)):
+        if not self.compares_dates(rows):
             return f"{rows.time} <= exposed_at"
         # The same day may be after the exposure. A new user's segment has no earlier row to use.
         return f"{rows.time} < {self._edge(rows, timedelta(days=0 if is_covariate else 1))}"

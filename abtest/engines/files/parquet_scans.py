@@ -6,12 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from abtest.engines.duckdb_dialect import stored_column
+from abtest.engines.duckdb_dialect import DIALECT, stored_column
 from abtest.engines.files.locate import DataFile
-from abtest.engines.files.scans import DIALECT, Fetch, Scan, by_file, file_place, path_list
-from abtest.sql.relation import (
-    Column,
-)
+from abtest.engines.files.scans import Fetch, Scan, by_file, file_place, path_list
+from abtest.sql.relation import Column
 from abtest.text import fold
 
 

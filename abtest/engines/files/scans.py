@@ -7,19 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from abtest.engines.base import Row
-from abtest.engines.duckdb_dialect import DuckDialect
-from abtest.sql.relation import (
-    LINES_PER_FILE,
-    PLACE,
-    Column,
-    Projection,
-    StoredType,
-)
+from abtest.engines.duckdb_dialect import DIALECT
+from abtest.sql.relation import LINES_PER_FILE, PLACE, Column, Projection, StoredType
 from abtest.text import fold
 
 Fetch = Callable[[str], list[Row]]
 FILE_VARIANT = "file_variant"
-DIALECT = DuckDialect()
 
 
 @dataclass

@@ -11,10 +11,7 @@ from abtest.engines.files.text_scans import text_scans, with_keys
 from abtest.engines.files.tidy import Table
 from abtest.errors import KeyPath, refusal
 from abtest.spec.models import Source
-from abtest.sql.relation import (
-    Projection,
-    Relation,
-)
+from abtest.sql.relation import Projection, Relation
 
 _LARGE_BYTES = 2**21
 _MOST_COPIED = 20
@@ -37,7 +34,11 @@ class FileSource:
         size = sum(file.path.stat().st_size for file in self.files)
         self.is_large = size > _LARGE_BYTES
         if not self.is_large and len(self.files) <= _MOST_COPIED:
-            self.files = [copied(file, scratch, key) for file in self.files]
+            # Any other is tidied, which is a copy already.
+            in_place = ("parquet", "csv", "json") if size > HEAD_BYTES else ("parquet",)
+            self.files = [
+                copied(it, scratch, key) if it.format in in_place else it for it in self.files
+            ]
         self.texts = [
             TextFile(file, index, source, wanted, scratch, key)
             for index, file in enumerate(self.files)

@@ -4,13 +4,11 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 
+from abtest.engines.duckdb_dialect import DIALECT
 from abtest.engines.files.locate import DataFile
 from abtest.engines.files.parts import Part
-from abtest.engines.files.scans import DIALECT, Fetch, Scan, file_place, path_list
-from abtest.sql.relation import (
-    Column,
-    when,
-)
+from abtest.engines.files.scans import Fetch, Scan, file_place, path_list
+from abtest.sql.relation import Column, when
 from abtest.text import TOTAL, TOTAL_INITIALS, fold
 
 _PINNED = "auto_detect=false, hive_partitioning=false, compression='none'"
