@@ -68,6 +68,8 @@ class TimelinePoint(stable_json.OnOneLine):
     n: int
     effect: float | None
     effect_ci: Interval | None
+    lift: float | None = None
+    lift_ci: Interval | None = None
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,22 @@ class Comparison:
     counts: CountTable | None = None
     unadjusted: Effect | None = None
     uncapped: Effect | None = None
+    values: tuple[float, float] | None = None
+    """Under a ramp: the baseline's and the variant's weighted values, `effect` apart."""
+    standard_error: float | None = None
+    """Of `effect`, for one look, with no allowance for stopping."""
+    p_one_look: float | None = None
+    """Under a stopping rule: the p-value that a single look would give. It never decides."""
+    harm_since: str | None = None
+    """The day on which harm first crossed its bound."""
+    diluted_effect: float | None = None
+    """With a `trigger`: the effect times the share of all exposed units that triggered."""
+    expected_lift: float | None = None
+    """With a `prior`: the posterior mean of the lift."""
+    expected_lift_ci: Interval | None = None
+    yearly_impact: float | None = None
+    """With `impact`: the expected lift, or with no prior the observed one, as a yearly amount."""
+    yearly_impact_ci: Interval | None = None
     timeline: list[TimelinePoint] = field(default_factory=list)
 
 
@@ -129,6 +147,34 @@ class Omnibus:
 class Segment:
     groups: dict[str, Group]
     comparisons: dict[str, Comparison]
+
+
+@dataclass(frozen=True)
+class Period:
+    """One part of a metric's window, over the units for which it has closed."""
+
+    label: str
+    """Like `7d to 14d`."""
+    groups: dict[str, Group]
+    comparisons: dict[str, Comparison]
+
+
+@dataclass(frozen=True)
+class Trend:
+    """The last period's effect less the first's, on the units whose whole window has closed."""
+
+    finding: Literal["fades", "grows", "unclear", "too_early"]
+    change: float | None = None
+    change_ci: Interval | None = None
+    p_value: float | None = None
+
+
+@dataclass(frozen=True)
+class Curve:
+    """For a time to an event: by variant, the share of units that had it by each of `days`."""
+
+    days: list[float]
+    shares: dict[str, list[float]]
 
 
 @dataclass(frozen=True)
@@ -151,11 +197,13 @@ class Adjustment:
     """Covariates that were constant, or collinear with earlier ones."""
     variance_removed: float
     """A share, from 0 to 1."""
+    unbalanced: list[str] = field(default_factory=list)
+    """Covariates that were dropped because the variants differ in them."""
 
 
 @dataclass(frozen=True)
 class Metric:
-    type: Literal["conversion", "mean", "ratio", "quantile", "category"]
+    type: Literal["conversion", "mean", "ratio", "quantile", "category", "funnel", "time_to"]
     role: Literal["primary", "guardrail", "secondary"]
     better: Literal["higher", "lower"]
     format: Literal["number", "percent", "currency"]
@@ -173,6 +221,15 @@ class Metric:
     quantile: float | None = None
     clips: list[Clip] = field(default_factory=list)
     adjustment: Adjustment | None = None
+    title: str | None = None
+    window: str | None = None
+    """In words, like `over 7 days` or `from day 7 to day 14`."""
+    steps: dict[str, Segment] = field(default_factory=dict)
+    """Of a funnel, each over all units."""
+    periods: list[Period] = field(default_factory=list)
+    trend: dict[str, Trend] = field(default_factory=dict)
+    """By comparison, for a metric with `periods`."""
+    curve: Curve | None = None
 
 
 @dataclass(frozen=True)
@@ -182,6 +239,8 @@ class Check:
     message: str
     waived: str | None = None
     """The spec's reason, when it turned a failure into a warning."""
+    checked: bool = True
+    """False where there was nothing to check with. Its status is then `pass`."""
 
 
 @dataclass(frozen=True)
@@ -242,6 +301,9 @@ class Result:
     title: str | None = None
     hypothesis: str | None = None
     owner: str | None = None
+    tags: list[str] = field(default_factory=list)
+    spec_file: str | None = None
+    """Where the spec is, as seen from the folder of reports."""
     spec_hash: str
     as_of: str | None
     as_of_given: bool = False
@@ -255,11 +317,15 @@ class Result:
     """Whether a final report was followed by more units, which forces `anytime`."""
     recommendation: Recommendation
     decision: Decision | None = None
+    edited_since_decision: list[str] = field(default_factory=list)
+    """The keys of the analysis that have changed since these numbers were kept."""
     progress: Progress | None = None
     control: str | None
     units: dict[str, int]
     checks: dict[str, Check]
     metrics: dict[str, Metric]
+    notes: list[str] = field(default_factory=list)
+    """What was seen in the data, or assumed of it, that a reader should know."""
     left_out: list[LeftOut] = field(default_factory=list)
     spec: dict[str, Any] = field(default_factory=dict)
     """The keys that the spec set, after `extends`, in a normal form."""

@@ -73,7 +73,7 @@ def measure_spec(
 ) -> Measurements:
     """`preload` names modules to import in a thread, as Python is idle while the engine works."""
     spec = loaded.spec
-    if spec.plan and horizon.last_day and horizon.last_day < spec.plan.start:
+    if spec.plan and horizon.last_day and horizon.last_day < spec.plan.first_day:
         from abtest.measure.pipeline import no_units
 
         return no_units(spec, Calendar(as_of=horizon.last_day if horizon.given else None))

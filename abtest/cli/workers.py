@@ -14,9 +14,9 @@ from threading import Thread
 
 from abtest import runner
 from abtest.cli.tuning import tune_process
-from abtest.engines.files.locate import local_bytes
 from abtest.engines.scratch import workspace
 from abtest.errors import AbtestError
+from abtest.ingest.files.locate import local_bytes
 from abtest.report.folder import Folder, Report
 from abtest.spec.loader import load
 

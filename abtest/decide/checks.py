@@ -123,15 +123,9 @@ def _independence(counts: Array | None) -> float | None:
 
 def _covariate_tests(found: Measurements) -> dict[str, float | None]:
     tests: dict[str, float | None] = {}
-    levels = tuple(f"{name} = " for name in found.assignment.by_level)
-    for metric, data in found.metrics.items():
-        for index, label in enumerate(data.covariates):
-            name = f"{metric}, {label}" if " before" in label else label
-            if (
-                name not in tests
-                and name not in found.assignment.by_level
-                and not label.startswith(levels)
-            ):
+    for data in found.metrics.values():
+        for index, term in enumerate(data.covariates):
+            if (name := term.covariate) not in tests and not term.is_level:
                 arms = [estimate(covariate_sums(sums, index)) for sums in data.total.sums.values()]
                 test = welch_anova([it for it in arms if it and it.observations >= ENOUGH_UNITS])
                 tests[name] = test.p_value if test else None

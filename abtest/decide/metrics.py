@@ -208,7 +208,9 @@ class MetricAnalysis:
     def _adjustment(self) -> Adjustment | None:
         if not (adjusted := self.total.sample.adjusted):
             return None
-        slopes = list(zip(self.data.covariates, adjusted.coefficients, strict=True))
+        slopes = list(
+            zip((it.label for it in self.data.covariates), adjusted.coefficients, strict=True)
+        )
         return Adjustment(
             coefficients={name: slope for name, slope in slopes if slope is not None},
             dropped=[name for name, slope in slopes if slope is None],

@@ -19,11 +19,11 @@ def progress_of(
         return None
     calendar = found.calendar
     shares = [stage.units / plan.units] if plan.units else []
-    shares += [stage.days / ((plan.end - plan.start).days + 1)] if plan.end else []
+    shares += [stage.days / ((plan.end - plan.first_day).days + 1)] if plan.end else []
     has_closed = calendar.closed and calendar.as_of and calendar.closed <= calendar.as_of
     expected = None if stage.complete else _expected_end(spec, plan, found, stage)
     return Progress(
-        start=plan.start.isoformat(),
+        start=plan.first_day.isoformat(),
         end=iso(plan.end),
         planned_units=plan.units,
         units=round(stage.units),

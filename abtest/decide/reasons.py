@@ -27,7 +27,7 @@ def for_failed_checks(failed: Mapping[str, Check]) -> list[str]:
 def for_no_units(spec: Spec, stage: Stage) -> list[str]:
     if stage.complete or not spec.plan:
         return ["There is no result. No unit was left to analyse."]
-    return [f"Keep running. The plan starts on {spec.plan.start}, and there are no units yet."]
+    return [f"Keep running. The plan starts on {spec.plan.first_day}, and there are no units yet."]
 
 
 class Reasons:

@@ -84,10 +84,10 @@ def stage_of(spec: Spec, found: Measurements, horizon: Horizon, watched: bool) -
     # Undated data cannot show its days, so the calendar has to.
     is_long_undated = not calendar.as_of and (
         horizon.last_day or date.min
-    ) >= plan.start + timedelta(days=min(plan.min_days, 36_500) - 1)
+    ) >= plan.first_day + timedelta(days=min(plan.min_days, 36_500) - 1)
     # A launch that slipped has not had its days, though the calendar has. One row may sum up many.
-    first = plan.start if spec.data.count else min(calendar.daily_units, default=plan.start)
-    is_long = days - max((first - plan.start).days, 0) >= plan.min_days or is_long_undated
+    first = plan.first_day if spec.data.count else min(calendar.daily_units, default=plan.first_day)
+    is_long = days - max((first - plan.first_day).days, 0) >= plan.min_days or is_long_undated
     stalled = () if complete or horizon.given else _stalled(spec, found)
     early = rule != "fixed" and is_long and not stalled
     waiting = tuple(dict.fromkeys(waiting + stalled))
@@ -114,7 +114,7 @@ def _days(plan: Plan, found: Measurements) -> int:
     calendar = found.calendar
     ends = [calendar.as_of, calendar.closed, calendar.reached.get("data")]
     last = min(filter(None, ends)) if calendar.as_of else None
-    return max((last - plan.start).days + 1, 0) if last else 0
+    return max((last - plan.first_day).days + 1, 0) if last else 0
 
 
 def _stalled(spec: Spec, found: Measurements) -> tuple[str, ...]:

@@ -87,7 +87,7 @@ def plan_for(path: Path, request: Request) -> Answer:
         daily = request.daily_units or _daily_units(found)
         units = request.units or (spec.plan and spec.plan.units)
         if not units and spec.plan and spec.plan.end and daily:
-            units = daily * ((spec.plan.end - spec.plan.start).days + 1)
+            units = daily * ((spec.plan.end - spec.plan.first_day).days + 1)
         if not units and not all(spec.metrics[name].mde for name in baselines):
             if not found:
                 raise refusal("needs an `mde` on each primary, or --units.", "metrics")

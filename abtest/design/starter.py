@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from abtest import formatting
+from abtest.design.survey import Profile, survey
 from abtest.errors import AbtestError, Problem
-from abtest.measure.survey import Profile, survey
 from abtest.text import quoted
 
 _VARIANT = re.compile(

@@ -1,22 +1,32 @@
 """What the rest of the program asks of an engine."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-from abtest.sql.dialect import Dialect
-from abtest.sql.relation import Relation, subquery
-
-Row = tuple[Any, ...]
+from abtest.query.dialect import Dialect
+from abtest.query.relation import Relation, Row, subquery
 
 
 class Engine(ABC):
     """Holds one spec's sources open. Every failure is an AbtestError."""
 
     dialect: Dialect
+    can_keep = False
+    """Whether `keep` stores rows. Otherwise, queries that share work are fetched together."""
     relations: dict[str, Relation]
 
     @abstractmethod
     def fetch(self, query: str) -> list[Row]: ...
+
+    def fetch_together(self, shared: Mapping[str, str], queries: Sequence[str]) -> list[list[Row]]:
+        """Each query's rows, for an engine that cannot `keep`.
+
+        `shared` holds, by name and in order, queries that these and later ones select from. An
+        engine that can should work each out once for all. The rows of a query come in any order,
+        and their cells are numbers, text, booleans or NULL.
+        """
+        named = ",\n".join(f"{name} AS {subquery(query)}" for name, query in shared.items())
+        return [self.fetch(f"WITH {named}\n{query}" if named else query) for query in queries]
 
     def keep(self, name: str, query: str) -> str:
         """Something to select the query's rows from, stored if the engine can store it."""

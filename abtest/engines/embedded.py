@@ -13,17 +13,18 @@ from typing import Any, TypeVar
 import duckdb
 
 from abtest.engines import repeats
-from abtest.engines.base import Engine, Row
-from abtest.engines.duckdb_dialect import DIALECT, stored_column
-from abtest.engines.files.source import FileSource
-from abtest.engines.macros import macros
+from abtest.engines.base import Engine
 from abtest.engines.queries import source_sql
 from abtest.engines.scratch import workspace
 from abtest.errors import KeyPath, refusal
+from abtest.ingest.duckdb_dialect import DIALECT, stored_column
+from abtest.ingest.files.source import FileSource
+from abtest.ingest.macros import macros
+from abtest.query.dialect import DecimalMark
+from abtest.query.relation import Relation, Row
+from abtest.root import refuse_outside_root
 from abtest.spec.loader import LoadedSpec
 from abtest.spec.models import source_key
-from abtest.sql.dialect import DecimalMark
-from abtest.sql.relation import Relation
 from abtest.text import fold, shown
 
 T = TypeVar("T")
@@ -34,6 +35,7 @@ _ODD_FILE = (duckdb.InvalidInputException, duckdb.NotImplementedException)
 
 class Embedded(Engine):
     dialect = DIALECT
+    can_keep = True
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
         self.connection, self.scratch = connection, scratch
@@ -174,6 +176,7 @@ def _database_path(typed: str, folders: Sequence[Path], key: KeyPath) -> Path:
     found = [folder / typed for folder in folders if (folder / typed).is_file()]
     if not found:
         raise refusal(f"there is no file {shown(typed)}. Paths are relative to the spec.", *key)
+    refuse_outside_root(found[0], *key)
     return found[0].resolve()
 
 

@@ -9,12 +9,12 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from abtest.engines import server
-from abtest.engines.base import Engine, Row
+from abtest.engines.base import Engine
 from abtest.engines.queries import source_sql
 from abtest.errors import KeyPath, refusal
+from abtest.query.relation import Column, Relation, Row, StoredType
 from abtest.spec.loader import LoadedSpec
 from abtest.spec.models import Spec, source_key
-from abtest.sql.relation import Column, Relation, StoredType
 
 _STORED: dict[str, StoredType] = {
     **dict.fromkeys(("int2", "int4", "int8"), "integer"),

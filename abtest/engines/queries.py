@@ -3,9 +3,9 @@
 import re
 
 from abtest.errors import KeyPath, refusal
+from abtest.query.dialect import Dialect
+from abtest.query.relation import subquery
 from abtest.spec.models import Source
-from abtest.sql.dialect import Dialect
-from abtest.sql.relation import subquery
 from abtest.text import shown
 
 _PART = r'"(?:[^"]|"")+"|`[^`]+`|[^."`]+'
@@ -38,7 +38,7 @@ def _one_select(query: str, flavour: str, key: KeyPath) -> str:
     import sqlglot
     from sqlglot import exp
 
-    import abtest.sql.syntax  # noqa: F401  It silences sqlglot's log.
+    import abtest.ingest.syntax  # noqa: F401  It silences sqlglot's log.
 
     try:
         tokens = sqlglot.tokenize(query, read=flavour)

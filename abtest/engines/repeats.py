@@ -6,8 +6,8 @@ from typing import Any
 
 import duckdb
 
-from abtest.engines.duckdb_dialect import stored_column
-from abtest.sql.relation import subquery
+from abtest.ingest.duckdb_dialect import stored_column
+from abtest.query.relation import subquery
 
 Run = Callable[[str], duckdb.DuckDBPyConnection]
 

@@ -4,11 +4,11 @@ from abc import abstractmethod
 from decimal import Decimal
 from typing import Any
 
-from abtest.engines.base import Row
 from abtest.errors import AbtestError, KeyPath, refusal
+from abtest.query.dialect import DateStyle, Dialect
+from abtest.query.relation import Row
 from abtest.spec.models import Spec
 from abtest.spec.values import duration_text
-from abtest.sql.dialect import DateStyle, Dialect
 
 CONNECT_SECONDS = 10
 

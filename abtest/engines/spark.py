@@ -18,12 +18,12 @@ from pyspark.sql.connect.client.retries import DefaultPolicy
 from pyspark.sql.connect.session import SparkSession as ConnectSession
 
 from abtest.engines import server
-from abtest.engines.base import Engine, Row
+from abtest.engines.base import Engine
 from abtest.engines.queries import source_sql
 from abtest.errors import KeyPath, refusal
+from abtest.query.relation import Column, Relation, Row, StoredType
 from abtest.spec.loader import LoadedSpec
 from abtest.spec.models import source_key
-from abtest.sql.relation import Column, Relation, StoredType
 
 T = TypeVar("T")
 
@@ -87,6 +87,7 @@ class SparkDialect(server.ServerDialect):
 
 class Spark(Engine):
     dialect = SparkDialect()
+    can_keep = True
 
     def __init__(
         self, session: Any, cancel: Callable[[], object], loaded: LoadedSpec, key: KeyPath

@@ -10,10 +10,10 @@ from abtest.errors import refusal
 from abtest.measure.measurements import Measurements
 from abtest.measure.session import Session
 from abtest.measure.vectors import Reading, Vectors
+from abtest.query.relation import select, when
 from abtest.spec.models import Spec
 from abtest.spec.rules import MOST_VARIANTS
 from abtest.sql.layout import Layout
-from abtest.sql.relation import select, when
 from abtest.sql.units import Scope
 from abtest.stats.summaries import Array
 from abtest.text import fold, fold_value, shown

@@ -9,11 +9,11 @@ import numpy as np
 from abtest.measure.cells import Breakdown, CellPlan
 from abtest.measure.enrolment import NO_VARIANT, tally
 from abtest.measure.labels import Labels
-from abtest.measure.measurements import MISSING, OTHER, Assignment, Measurements, MetricData
+from abtest.measure.measurements import MISSING, OTHER, Assignment, Measurements, MetricData, Term
 from abtest.measure.population import Population
+from abtest.query.clock import day_of_number
 from abtest.result import Clip, LeftOut
 from abtest.spec.models import Spec
-from abtest.sql.clock import day_of_number
 from abtest.stats.summaries import Array
 
 
@@ -67,7 +67,14 @@ def assemble(
                 )
                 for it, place in zip(reading.clippings, plan.clipped[name], strict=True)
             ],
-            covariates=[label for label, _ in reading.covariates],
+            covariates=[
+                Term(
+                    label,
+                    f"{name}, {label}" if " before" in label else label.split(" = ")[0],
+                    it.is_binary,
+                )
+                for label, it in reading.covariates
+            ],
             categories=list(reading.categories),
         )
         pending, counted = total[:, unpacker.pending], total[:, unpacker.totals[0]]

@@ -7,7 +7,7 @@ from abtest.measure.measurements import Assignment
 from abtest.measure.population import Population
 from abtest.measure.session import Session
 from abtest.measure.vectors import Vectors
-from abtest.sql.relation import nested, select
+from abtest.query.relation import nested, select
 from abtest.stats.summaries import Array
 
 

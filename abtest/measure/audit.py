@@ -7,10 +7,10 @@ from abtest.measure.diagnosis import refuse_faults
 from abtest.measure.enrolment import refuse_if_empty, tally
 from abtest.measure.id_checks import refuse_strangers, refuse_twins
 from abtest.measure.session import Session
+from abtest.query import clock
+from abtest.query.relation import all_of, nested, select, when
 from abtest.result import LeftOut
-from abtest.sql import clock
 from abtest.sql.layout import Rows
-from abtest.sql.relation import all_of, nested, select, when
 from abtest.sql.units import COUNTED, FILTERED, OUTSIDE, UNMATCHED, UnitQueries
 
 _MANY_MIDNIGHTS = 100

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from abtest.engines.base import Row
 from abtest.measure.measurements import Slice
 from abtest.measure.vectors import Vectors
+from abtest.query.relation import Row
 from abtest.sql.cells import ZERO, CellQuery, Places
 from abtest.stats.summaries import Array, Sums
 
@@ -60,11 +60,13 @@ def batches(sizes: Mapping[str, int], variants: int, clustered: bool) -> list[li
 class Unpacker:
     """Knows where one vector's sums are in a cell."""
 
-    def __init__(self, places: Places, origins: Array, is_ratio: bool, pending: int) -> None:
+    def __init__(
+        self, places: Places, origins: Array, is_ratio: bool, pending: int, eligible: int
+    ) -> None:
         self.observations, self.origins, self.is_ratio = places.observations, origins, is_ratio
         self.totals, self.products = np.array(places.totals), np.array(places.products)
         self.cubes = None if places.cubes is None else np.array(places.cubes)
-        self.pending = pending
+        self.pending, self.eligible = pending, eligible
 
     def sums(self, cell: Array, variant: int) -> Sums:
         return Sums(
@@ -80,6 +82,7 @@ class Unpacker:
         return Slice(
             {name: self.sums(cells[index], index) for index, name in enumerate(variants)},
             dict(zip(variants, cells[:, self.pending].tolist(), strict=True)),
+            eligible=dict(zip(variants, cells[:, self.eligible].tolist(), strict=True)),
         )
 
 
@@ -110,7 +113,13 @@ class CellPlan:
         vector, origins = self.vectors.vector(name, clipped)
         pending = reading.columns.pending
         waiting = self.query.count(pending, reading.columns.weight) if pending else ZERO
-        return Unpacker(self.query.add(vector), origins, reading.metric.type == "ratio", waiting)
+        return Unpacker(
+            self.query.add(vector),
+            origins,
+            reading.metric.type == "ratio",
+            waiting,
+            self.query.count(None, reading.columns.weight),
+        )
 
     def recentre(self, total: Array) -> bool:
         """Moves each centre that lay too far from a variant's values. True if any did."""

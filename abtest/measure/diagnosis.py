@@ -3,8 +3,8 @@
 from abtest.errors import AbtestError, refusal
 from abtest.formatting import count, number
 from abtest.measure.session import Session
+from abtest.query.relation import PLACE, POSITION, all_of, nested, select
 from abtest.sql.faults import Fault, Faults
-from abtest.sql.relation import PLACE, POSITION, all_of, nested, select
 from abtest.text import shown
 
 

@@ -12,12 +12,12 @@ from abtest.measure.diagnosis import refuse_faults
 from abtest.measure.labels import Labels, resolve
 from abtest.measure.measurements import Horizon
 from abtest.measure.session import Session
+from abtest.query import clock
+from abtest.query.relation import nested, select, when
 from abtest.result import LeftOut
 from abtest.spec.models import Spec, source_key
-from abtest.sql import clock
 from abtest.sql.faults import Faults
 from abtest.sql.layout import Layout, Rows
-from abtest.sql.relation import nested, select, when
 from abtest.sql.units import Scope
 from abtest.text import fold
 
@@ -57,7 +57,7 @@ def enrol(session: Session, spec: Spec, layout: Layout, horizon: Horizon) -> Enr
     scope = Scope(session.constant("read_until", str(until)))
     closed = None
     if plan:
-        scope = replace(scope, start=str(zone.end_of(plan.start - timedelta(days=1))))
+        scope = replace(scope, start=str(zone.end_of(plan.first_day - timedelta(days=1))))
         closed = plan.end
         if plan.units and data.time:
             reached_on = _day_reached(session, spec, layout, scope, plan.units)

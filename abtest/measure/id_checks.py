@@ -4,9 +4,9 @@ import re
 
 from abtest.errors import refusal
 from abtest.measure.session import Session
+from abtest.query.relation import all_of, nested, select
 from abtest.sql import ids
 from abtest.sql.layout import Rows
-from abtest.sql.relation import all_of, nested, select
 from abtest.sql.units import UnitQueries
 from abtest.text import shown
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from abtest.errors import AbtestError, refusal, suggest
 from abtest.formatting import count
+from abtest.ingest.reader import Reader
 from abtest.spec.models import Spec
 from abtest.spec.rules import MOST_VARIANTS
-from abtest.sql.reader import Reader
 from abtest.text import TOTAL, fold, shown
 
 _EMPTY_LABELS = ("n/a", "#n/a", "<na>", "nan", "null", "\\n")

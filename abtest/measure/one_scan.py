@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from abtest.engines.base import Row
 from abtest.errors import AbtestError
+from abtest.ingest.reader import Rule
 from abtest.measure.assembly import assemble
 from abtest.measure.cells import CellPlan, Cells, fetch_cells
 from abtest.measure.enrolment import WHERE_STEP, Enrolment, enrol, has_repeats, tally
@@ -18,11 +18,10 @@ from abtest.measure.measurements import MISSING, Horizon, Measurements
 from abtest.measure.population import populate
 from abtest.measure.session import Session
 from abtest.measure.vectors import Levels, Vectors
+from abtest.query.clock import day_of_number
+from abtest.query.relation import Row, nested, subquery
 from abtest.spec.models import Spec
-from abtest.sql.clock import day_of_number
 from abtest.sql.layout import Layout
-from abtest.sql.reader import Rule
-from abtest.sql.relation import nested, subquery
 from abtest.sql.units import UnitQueries
 from abtest.stats.summaries import Array
 from abtest.text import fold

@@ -7,13 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from abtest.engines.base import Row
 from abtest.measure.measurements import Measurements, Slice, pairs
 from abtest.measure.population import Population
 from abtest.measure.session import Session
 from abtest.measure.vectors import Vectors
+from abtest.query.relation import Row, all_of, nested, select
 from abtest.sql import order
-from abtest.sql.relation import all_of, nested, select
 from abtest.stats.summaries import Array, Histogram, OrderStatistics, RankSums
 
 

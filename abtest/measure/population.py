@@ -10,11 +10,11 @@ from abtest.measure.diagnosis import refuse_faults
 from abtest.measure.enrolment import Enrolment, tally
 from abtest.measure.measurements import Calendar, Horizon
 from abtest.measure.session import Session
+from abtest.query import clock
+from abtest.query.relation import all_of, nested, select, subquery
 from abtest.result import LeftOut
 from abtest.spec.models import Spec
-from abtest.sql import clock
 from abtest.sql.layout import Layout, Rows
-from abtest.sql.relation import all_of, nested, select, subquery
 from abtest.sql.units import Scope, UnitQueries, Units
 
 SAMPLE_UNITS = 200

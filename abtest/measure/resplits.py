@@ -22,10 +22,10 @@ from abtest.measure.population import populate
 from abtest.measure.session import Session
 from abtest.measure.sources import stage, with_layout
 from abtest.measure.vectors import Vectors
+from abtest.query.relation import select
 from abtest.spec.models import Spec
 from abtest.sql.layout import Layout
 from abtest.sql.order import BINS_PER_SD
-from abtest.sql.relation import select
 from abtest.stats.summaries import Array, Histogram, OrderStatistics
 
 ARMS = ("first", "second")

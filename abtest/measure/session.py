@@ -3,8 +3,8 @@
 import re
 from uuid import uuid4
 
-from abtest.engines.base import Engine, Row
-from abtest.sql.relation import subquery
+from abtest.engines.base import Engine
+from abtest.query.relation import Row, subquery
 
 
 class Session:

@@ -5,14 +5,14 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import TypeVar
 
+from abtest.ingest.reader import Reader
+from abtest.ingest.spelling import SampledSpelling
 from abtest.measure.diagnosis import Respelt
 from abtest.measure.session import Session
-from abtest.measure.spelling import SampledSpelling
+from abtest.query.clock import Clock
+from abtest.query.relation import POSITION, nested
 from abtest.spec.models import Spec
-from abtest.sql.clock import Clock
 from abtest.sql.layout import Layout, lay_out
-from abtest.sql.reader import Reader
-from abtest.sql.relation import POSITION, nested
 
 T = TypeVar("T")
 _OPEN_PLAN = timedelta(days=5 * 366)
@@ -48,5 +48,5 @@ def _clock(session: Session, spec: Spec) -> Clock:
         return Clock(session.dialect)
     durations = (it for metric in spec.metrics.values() for it in metric.durations)
     margin = max(durations, default=timedelta()) + timedelta(days=366)
-    last = (plan.end or plan.start + _OPEN_PLAN) + margin
-    return Clock(session.dialect, plan.timezone, plan.start - margin, last)
+    last = (plan.end or plan.first_day + _OPEN_PLAN) + margin
+    return Clock(session.dialect, plan.timezone, plan.first_day - margin, last)

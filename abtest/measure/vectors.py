@@ -11,11 +11,11 @@ from abtest.errors import refusal, suggest
 from abtest.measure.measurements import MISSING, OTHER
 from abtest.measure.population import SAMPLE_UNITS, Population
 from abtest.measure.session import Session
+from abtest.query.relation import all_of, nested, select, when
 from abtest.spec.models import Metric, Spec
 from abtest.spec.values import LARGEST, Bound
 from abtest.sql import order
 from abtest.sql.cells import Entry, Vector
-from abtest.sql.relation import all_of, nested, select, when
 from abtest.sql.units import UnitMetric
 from abtest.stats.summaries import Array, OrderStatistics
 from abtest.text import by_spelling, fold, shown

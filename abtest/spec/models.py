@@ -4,11 +4,13 @@ import hashlib
 import json
 import math
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from abtest.metrics import KINDS
+from abtest.metrics.kind import MetricKind
 from abtest.result import Stopping
 from abtest.spec import values as v
 from abtest.text import fold
@@ -58,6 +60,11 @@ class Source(Model):
     date_format: v.DateFormat | None = _key('How dates are spelt, such as "%d/%m/%Y".')
 
     @property
+    def conditions(self) -> list[str]:
+        """The expressions of `where`, which must all hold."""
+        return [self.where] if self.where else []
+
+    @property
     def mapped_variants(self) -> list[str]:
         """The variants that `path` or `sheet` name, if either is a mapping."""
         return next((list(by) for by in (self.path, self.sheet) if isinstance(by, dict)), [])
@@ -71,11 +78,19 @@ class Data(Source):
     count: v.Text | None = _key("For aggregated data: the units that each row stands for.")
     cumulative: v.Flag = _key("Whether rows are running totals, of which the latest count.", False)
     frequencies: v.Flag = _key("Confirms that every unit of a row has that row's value.", False)
+    max_bytes: v.Bytes | None = _key("Refuses a run that would scan more, such as 500GB.")
     timeout: v.Duration = _key("How long one query on a server may take.", timedelta(minutes=30))
 
     @property
     def has_variants(self) -> bool:
         return bool(self.variant or self.mapped_variants)
+
+
+class Phase(Model):
+    """A stretch of time with one split."""
+
+    start: v.Moment = _required("When this split began: a day, or a day and a time.")
+    split: dict[str, v.Weight] = _required("Intended weights by variant.")
 
 
 class Variants(Model):
@@ -85,28 +100,41 @@ class Variants(Model):
     split: dict[str, v.Weight] | None = _key(
         "Intended weights by variant; equal by default. Any other label is then an error."
     )
+    phases: list[Phase] = _key("For a ramp, in place of `split`: each split and its start.", [])
     compare: Annotated[Literal["control", "all_pairs"], v.Word] = _key(
         "Compare each treatment with the control, or every pair of variants.", "control"
     )
+
+    @property
+    def weights(self) -> dict[str, float] | None:
+        """Of every variant that the spec names. For a ramp, they are those of its last phase."""
+        if not self.phases:
+            return self.split
+        named = {name: 0.0 for phase in self.phases for name in phase.split}
+        return named | self.phases[-1].split
 
     def control_among(self, labels: Iterable[str]) -> str | None:
         return next((it for it in labels if fold(it) == fold(self.control or "")), None)
 
     def shares(self, labels: Iterable[str]) -> dict[str, float]:
         """Of the variants in the split that have a weight; with no split, of `labels`."""
-        weights = self.split or dict.fromkeys(labels, 1.0)
+        weights = self.weights or dict.fromkeys(labels, 1.0)
         return {name: it / sum(weights.values()) for name, it in weights.items() if it}
 
 
 class Plan(Model):
     """When the experiment runs. Omit it for a finished data set."""
 
-    start: v.Day = _required("The first day of enrolment.")
+    start: v.Moment = _required("When enrolment starts: a day, or a day and a time.")
     end: v.Day | None = _key("The last day of enrolment, inclusive.")
     units: v.Count | None = _key("The planned total of units, over all variants.")
     timezone: v.Zone = _key("The zone of days, and of times that carry none.", "UTC")
     min_days: v.Days = _key("No early ship before this many days.", 7)
     stopping: Annotated[Stopping, v.Word] | None = _key("Overrides the stopping rule.")
+
+    @property
+    def first_day(self) -> date:
+        return self.start.date()
 
     @property
     def rule(self) -> Stopping:
@@ -118,6 +146,12 @@ class Prior(Model):
 
     mean: v.Number = _key("The lift expected before the experiment, such as 0%.", 0.0)
     sd: v.Positive = _required("The prior's standard deviation, such as 10%.")
+
+
+class Impact(Model):
+    """What turns a lift into a yearly amount."""
+
+    units_per_year: v.Count = _required("How many units the shipped variant would reach in a year.")
 
 
 class Covariate(Model):
@@ -144,6 +178,7 @@ class Metric(Model):
     """What is measured, and how it is tested."""
 
     type: Annotated[MetricType, v.Word] = _required("What kind of number this is.")
+    title: v.Text | None = _key("The metric's name in sentences and tables.")
     description: v.Text | None = _key("Shown in the report.")
     table: v.Text | None = _key("The entry of `tables` to read; by default, `data`.")
     value: v.Text | None = _key("A column or expression; by default, the metric's name.")
@@ -177,9 +212,14 @@ class Metric(Model):
     sigma: v.Positive | None = _key("The known standard deviation, for `test: z` on a mean.")
     target: v.Target | None = _key("Tests each variant against a number, or expected shares.")
     prior: Prior | None = _key("A normal prior on the lift, for the chance to win.")
+    impact: Impact | None = _key("Turns the lift into a yearly amount.")
     format: Annotated[Literal["number", "percent", "currency"], v.Word] | None = _key(
         "How values are shown; percent for conversions, else number."
     )
+
+    @property
+    def kind(self) -> MetricKind:
+        return KINDS[self.type]
 
     @property
     def sides(self) -> dict[str, str]:
@@ -251,6 +291,7 @@ class Spec(Model):
     title: v.Text | None = _key("The report's heading.")
     hypothesis: v.Text | None = _key("What the change should do, and why.")
     owner: v.Text | None = _key("Who to ask about the experiment.")
+    tags: Annotated[list[v.Text], v.OneOrMore] = _key("Words that group experiments.", [])
     extends: v.Names | None = _key("Files to inherit from. Mappings merge, and this file wins.")
     alpha: v.Alpha = _key("The accepted rate of false positives.", 0.05)
     correction: Annotated[Literal["holm", "benjamini_hochberg", "none"], v.Word] = _key(

@@ -162,14 +162,18 @@ def _variants(spec: Spec) -> Iterator[Problem]:
 def _plan(spec: Spec) -> Iterator[Problem]:
     if not (plan := spec.plan):
         return
-    if plan.end and plan.end < plan.start:
-        yield Problem(f"is before the start, {plan.start}.", ("plan", "end"))
+    if plan.end and plan.end < plan.first_day:
+        yield Problem(f"is before the start, {plan.first_day}.", ("plan", "end"))
     if plan.rule == "sequential" and not plan.units:
         yield Problem("sequential needs `units`, the planned total.", ("plan", "stopping"))
     if plan.rule == "fixed" and not (plan.units or plan.end):
         yield Problem("fixed needs `end` or `units` to stop at.", ("plan", "stopping"))
-    if spec.decision and spec.decision.date < plan.start and spec.decision.outcome != "abandoned":
-        yield Problem(f"is before the plan's start, {plan.start}.", ("decision", "date"))
+    if (
+        spec.decision
+        and spec.decision.date < plan.first_day
+        and spec.decision.outcome != "abandoned"
+    ):
+        yield Problem(f"is before the plan's start, {plan.first_day}.", ("decision", "date"))
 
 
 def _roles(spec: Spec) -> Iterator[Problem]:

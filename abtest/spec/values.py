@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -94,6 +94,14 @@ def _whole(least: int) -> Callable[[object], int]:
     return read
 
 
+def _bytes(raw: object) -> int:
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) *(?:([kmgtp])(i?))?b?", _scalar(raw).lower(), re.A)
+    if not (match and float(match[1])):
+        raise ValueError(f"{shown(raw)} is not a size. Write it like 500MB or 2TB.")
+    power = " kmgtp".index(match[2] or " ")
+    return round(float(match[1]) * float((1024 if match[3] else 1000) ** power))
+
+
 def _flag(raw: object) -> bool:
     if (text := _scalar(raw).lower()) not in _TRUTH:
         raise ValueError(f"must be true or false, not {shown(raw)}.")
@@ -108,6 +116,20 @@ def read_date(raw: object) -> date:
     if not 1900 <= day.year < 3000:
         raise ValueError(f"{shown(raw)} is not between the years 1900 and 2999.")
     return day
+
+
+def _moment(raw: object) -> datetime:
+    day, clock = [*re.split("[ T]+", _scalar(raw), maxsplit=1), "0:00"][:2]
+    if not (match := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?", clock, re.A)):
+        raise ValueError(
+            f"{shown(raw)} is not a date or time. Write it like 2026-03-28 or 2026-03-28 14:00, "
+            "in the plan's time zone."
+        )
+    return datetime.combine(read_date(day), time(int(match[1]), int(match[2]), int(match[3] or 0)))
+
+
+def moment_text(moment: datetime) -> str:
+    return moment.isoformat(" ").removesuffix(":00").removesuffix(" 00:00")
 
 
 def read_duration(raw: object) -> timedelta:
@@ -263,6 +285,8 @@ Count = Annotated[int, PlainValidator(_whole(1)), _NUMBER]
 Days = Annotated[int, PlainValidator(_whole(0)), _NUMBER]
 Flag = Annotated[bool, PlainValidator(_flag), _schema("boolean", "string")]
 Day = Annotated[date, PlainValidator(read_date), _written(date.isoformat), _schema("string")]
+Moment = Annotated[datetime, PlainValidator(_moment), _written(moment_text), _schema("string")]
+Bytes = Annotated[int, PlainValidator(_bytes), _NUMBER]
 Duration = Annotated[timedelta, PlainValidator(read_duration), _written(duration_text), _TEXT]
 EffectSize = Annotated[
     Size, PlainValidator(read_size), _written(_size_text), _schema("string", "object")

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
-from abtest.sql.dialect import Dialect
-from abtest.sql.relation import Projection, nested, select, when
+from abtest.query.dialect import Dialect
+from abtest.query.relation import Projection, nested, select, when
 
 ZERO = 0
 """The index of a sum that is known to be zero, and is not asked for."""

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from abtest.ingest.reader import Rule
 from abtest.sql.layout import Rows
-from abtest.sql.reader import Rule
 
 NO_FAULT = "CAST(NULL AS INT)"
 

@@ -1,6 +1,6 @@
 """The ways in which two exports write one id: 007, 7.0 and 7, or a long id in either case."""
 
-from abtest.sql.dialect import Dialect
+from abtest.query.dialect import Dialect
 
 _SHORT = 12
 """In ids up to this long, case often does tell two apart."""

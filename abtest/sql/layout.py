@@ -6,11 +6,11 @@ from datetime import timedelta
 from typing import NamedTuple, TypeVar
 
 from abtest.errors import AbtestError, KeyPath, Problem, refusal
+from abtest.ingest.reader import Reader, Rule, Value, braces_doubled
+from abtest.query.clock import DAY
+from abtest.query.relation import POSITION, Column, Kind, all_of, any_of, when
 from abtest.spec.models import Metric, Source, Spec, source_key
 from abtest.spec.values import LARGEST
-from abtest.sql.clock import DAY
-from abtest.sql.reader import Reader, Rule, Value, braces_doubled
-from abtest.sql.relation import POSITION, Column, Kind, all_of, any_of, when
 from abtest.text import fold, shown
 
 T = TypeVar("T")

@@ -5,8 +5,8 @@ They read `observations`, whose columns are part (a segment's value), variant, c
 
 from collections.abc import Mapping, Sequence
 
-from abtest.sql.dialect import Dialect
-from abtest.sql.relation import nested, select, when
+from abtest.query.dialect import Dialect
+from abtest.query.relation import nested, select, when
 
 _RUNNING = "ORDER BY x ROWS UNBOUNDED PRECEDING"
 _DENSE_RANKS = 64

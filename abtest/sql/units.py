@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import NamedTuple
 
+from abtest.ingest.reader import Rule
+from abtest.query import clock
+from abtest.query.relation import Kind, Projection, all_of, any_of, nested, select, when
 from abtest.spec.models import Spec
-from abtest.sql import clock, ids
+from abtest.sql import ids
 from abtest.sql.faults import Faults
 from abtest.sql.layout import Attribute, Layout, MetricRows, Rows
-from abtest.sql.reader import Rule
-from abtest.sql.relation import Kind, Projection, all_of, any_of, nested, select, when
 
 COUNTED, FILTERED, UNMATCHED, OUTSIDE = range(4)
 """What became of a table's row."""

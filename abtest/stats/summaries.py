@@ -26,6 +26,10 @@ class Sums(NamedTuple):
     cubes: Array | None
     """Triple products of the entries before the covariates. Summary statistics give none."""
     is_ratio: bool = False
+    nonzero: float | None = None
+    """For a mean that is not clustered: the units whose value is not zero, such as buyers."""
+    largest: Array | None = None
+    """With clusters, over all units only: the vectors of up to 2,000 with the most units."""
 
     @property
     def units(self) -> float:

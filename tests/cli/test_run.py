@@ -143,6 +143,8 @@ def test_the_committed_reports_are_what_any_machine_writes(folder, one_core, set
 @pytest.mark.parametrize("path", sorted((ROOT / "tests/formats").glob("*/*.json")), ids=str)
 def test_committed_specs_and_reports_of_every_format_open_whole(path, cli):
     def holds(new, old):
+        if isinstance(old, list):
+            return len(new) == len(old) and all(map(holds, new, old))
         if not isinstance(old, dict):
             return new == old
         return all(holds(new[key], value) for key, value in old.items())

@@ -1,0 +1,100 @@
+"""What each column of a file looks like, for proposing a spec."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from abtest.engines.connect import connect
+from abtest.errors import AbtestError
+from abtest.ingest.reader import Reader, Value
+from abtest.ingest.spelling import SampledSpelling
+from abtest.measure.session import Session
+from abtest.query.clock import Clock
+from abtest.query.relation import Kind, any_of, nested, select, when
+from abtest.spec.loader import load
+from abtest.text import fold
+
+_MOST_COLUMNS, _MOST_LABELS, _FEW_ROWS = 100, 20, 10_000
+
+
+@dataclass(eq=False)
+class Profile:
+    name: str
+    kind: Kind
+    rows: int = 0
+    empty: int = 0
+    distinct: int = 0
+    """Exact when there are few, or when every row differs."""
+    is_readable: bool = False
+    is_whole: bool = False
+    is_binary: bool = False
+    lowest: float = 0.0
+    labels: Counter[str] = field(default_factory=Counter)
+    """Empty unless there are few."""
+    never_below: set[str] = field(default_factory=set)
+    """In a small file, the number columns that never exceed this one."""
+
+
+def survey(file: Path) -> list[Profile]:
+    outline = {"data": {"path": file.as_posix()}, "metrics": {"?": {"type": "conversion"}}}
+    loaded = load(outline, frozenset(["variant"]))
+    with connect(loaded) as engine:
+        session, relation = Session(engine), engine.relations["data"]
+        spelling = SampledSpelling(session, "data", loaded.spec.data, relation)
+        reader = Reader("data", relation, spelling, Clock(engine.dialect))
+        values: dict[str, Value] = {}
+        for column in relation.columns[:_MOST_COLUMNS]:
+            try:
+                kind: Kind | None = "number" if reader.kind(column) == "flag" else None
+                if not relation.is_large:
+                    spelling.look_further(column)
+                values[column.name] = reader.value(column.name, kind, ())
+            except AbtestError:  # It cannot be used without more keys, so it is not proposed.
+                continue
+        ids = {
+            name: it.sql if it.kind == "time" else reader.exact(name, (), native=True).sql
+            for name, it in values.items()
+        }
+        query = reader.typed_query(numbered=False)
+        typed = session.keep("typed", query) if relation.is_parsed else nested(query, "typed")
+        profiles = [
+            _profile(session, typed, name, value, ids[name]) for name, value in values.items()
+        ]
+        numbers = [it for it in profiles if it.kind == "number" and it.rows <= _FEW_ROWS]
+        for it in numbers:
+            tests = [
+                f"BOOL_AND({values[other.name].sql} <= {values[it.name].sql})" for other in numbers
+            ]
+            holds = session.fetch(select(tests, typed))[0]
+            it.never_below = {
+                other.name for other, true in zip(numbers, holds, strict=True) if true
+            }
+    return profiles
+
+
+def _profile(session: Session, typed: str, name: str, value: Value, text: str) -> Profile:
+    number = value.sql if value.kind == "number" else "0"
+    broken = any_of(*(rule.broken for rule in value.rules)) or "FALSE"
+    facts = [
+        "COUNT(*)",
+        f"COUNT({value.sql})",
+        f"APPROX_COUNT_DISTINCT({value.sql})",
+        f"COUNT({when(broken, '1')})",
+    ]
+    facts += [f"BOOL_AND({number} = FLOOR({number}))", f"MIN({number})", f"MAX({number})"]
+    rows, filled, distinct, bad, is_whole, lowest, highest = session.fetch(select(facts, typed))[0]
+    if distinct < _FEW_ROWS:
+        distinct = session.fetch(select([f"COUNT(DISTINCT {value.sql})"], typed))[0][0]
+    elif is_whole and distinct > rows / 2:
+        repeats = session.has_repeats(select([f"{text} AS unit"], typed), rows)
+        distinct = min(distinct, rows - 1) if repeats else rows
+    profile = Profile(name, value.kind, rows, rows - filled, distinct, not bad, bool(is_whole))
+    profile.lowest = lowest or 0.0
+    profile.is_binary = profile.is_whole and (lowest, highest) == (0, 1)
+    if distinct <= _MOST_LABELS:
+        spelt: dict[str, str] = {}
+        counted = select([text, "COUNT(*)"], typed, f"{text} IS NOT NULL", 1, "ORDER BY 2 DESC, 1")
+        for cell, count in session.fetch(counted):
+            if label := str(cell).strip():
+                profile.labels[spelt.setdefault(fold(label), label)] += count
+    return profile

@@ -1,0 +1,56 @@
+"""Parquet files, with their structs' fields and their folders' names as columns."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from abtest.ingest.duckdb_dialect import DIALECT, stored_column
+from abtest.ingest.files.locate import DataFile
+from abtest.ingest.files.scans import Fetch, Scan, by_file, file_place, path_list
+from abtest.query.relation import Column
+from abtest.text import fold
+
+
+def parquet_scans(every_file: Sequence[DataFile], fetch: Fetch) -> list[Scan]:
+    groups: dict[str | None, list[int]] = defaultdict(list)
+    for index, file in enumerate(every_file):
+        groups[file.variant].append(index)
+    scans = []
+    for variant, indices in groups.items():
+        files = [every_file[index] for index in indices]
+        paths = path_list([file.path for file in files])
+        call = f"read_parquet({paths}, union_by_name=true, hive_partitioning=false)"
+        columns = _with_fields(call, "", "", fetch)
+        every = [fold(column.name) for column in columns if column.sql.count('"."') == 0]
+        columns += _partition_columns(files, {fold(column.name) for column in columns})
+        scan = Scan(call, files[0].name, variant, columns, file_place(indices))
+        if len(files) > 1:
+            listed = f"SELECT file_name, LIST(name) FROM parquet_schema({paths}) GROUP BY 1"
+            held = {Path(path): set(map(fold, names)) for path, names in fetch(listed)}
+            scan.absent = {n: it.name for it in files for n in every if n not in held[it.path]}
+        scans.append(scan)
+    return scans
+
+
+def _with_fields(call: str, name: str, sql: str, fetch: Fetch) -> list[Column]:
+    """The columns under a prefix, with each struct's fields joined by dots, as in JSON."""
+    columns = []
+    for own, type_name, *_ in fetch(f"DESCRIBE SELECT {sql}* FROM {call}"):
+        quoted = sql + DIALECT.quote(own)
+        columns.append(stored_column(name + own, type_name, quoted))
+        if not name and type_name.startswith("STRUCT(") and type_name.endswith(")"):
+            columns += _with_fields(call, f"{own}.", f"{quoted}.", fetch)
+    return columns
+
+
+def _partition_columns(files: Sequence[DataFile], taken: set[str]) -> list[Column]:
+    """Folders named like day=2026-03-01 give a column, but never replace one that files hold."""
+    found = [dict(re.findall(r"([^/=]+)=([^/]*)/", file.name)) for file in files]
+    columns = []
+    for name in found[0]:
+        if fold(name) not in taken and all(name in it for it in found):
+            value = by_file([DIALECT.text(unquote(it[name])) for it in found])
+            columns.append(Column(name, f"NULLIF({value}, '__HIVE_DEFAULT_PARTITION__')", "text"))
+    return columns
