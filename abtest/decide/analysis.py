@@ -34,6 +34,7 @@ def analyse(
         title=spec.title,
         hypothesis=spec.hypothesis,
         owner=spec.owner,
+        tags=spec.tags,
         spec_hash=spec.digest(),
         as_of=iso(found.calendar.as_of),
         as_of_given=horizon.given,
@@ -54,6 +55,7 @@ def analyse(
             else replace(describe(spec, name), groups=nobody)
             for name in spec.metrics
         },
+        notes=found.notes,
         left_out=found.left_out,
         spec=spec.normal_form(),
         sql=found.sql,

@@ -47,7 +47,7 @@ def _sample_ratio(spec: Spec, found: Measurements, stage: Stage, noun: str) -> C
         return Check("fail", 0.0, f"{listing(unplanned)} has {noun}s, but no weight in the split.")
     test = tables.goodness_of_fit(counts[None], shares)
     if not isinstance(test, tables.ChiSquare):
-        return Check("pass", None, f"There are no {noun}s to check.")
+        return Check("pass", None, f"There are no {noun}s to check.", checked=False)
     p_value = test.p_value
     if stage.is_repeated:
         p_value = Anytime(counts.sum()).valid_chi_square(p_value, test.df)
@@ -66,7 +66,12 @@ def _sample_ratio(spec: Spec, found: Measurements, stage: Stage, noun: str) -> C
 def _multiple_variants(spec: Spec, found: Measurements, stage: Stage, noun: str) -> Check:
     assignment = found.assignment
     if not (spec.data.unit or spec.data.cluster):
-        return Check("pass", None, "Not checked: with no `data.unit`, rows cannot be matched up.")
+        return Check(
+            "pass",
+            None,
+            "Not checked: with no `data.unit`, rows cannot be matched up.",
+            checked=False,
+        )
     if not assignment.mixed:
         return Check("pass", None, f"No {noun} was seen in more than one variant.")
     rate = Rate(assignment.mixed, assignment.mixed + sum(assignment.counts.values()))
@@ -103,7 +108,10 @@ def _balance(found: Measurements, stage: Stage) -> Check:
     p_values = ({} if by_day is None else {"day": by_day}) | p_values
     if not p_values:
         return Check(
-            "pass", None, "Not checked: there are no days, segments or covariates to compare."
+            "pass",
+            None,
+            "Not checked: there are no days, segments or covariates to compare.",
+            checked=False,
         )
     return Check(
         "pass", min(p_values.values()), f"The variants are alike in {listing(list(p_values))}."

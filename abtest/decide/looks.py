@@ -9,7 +9,7 @@ from abtest.decide.stopping import Stage
 from abtest.result import Comparison, Effect, GuardrailStatus, Interval, Outcome, Size
 from abtest.spec.models import Metric
 from abtest.stats import bayes
-from abtest.stats.boundaries import Boundary
+from abtest.stats.boundaries import Boundary, SingleLook
 from abtest.stats.evidence import Bounds, Evidence, Untestable
 from abtest.stats.multiplicity import adjusted
 
@@ -72,10 +72,11 @@ def look_at(
         return look
     effect_bounds, lift_bounds = evidence.interval(tail), evidence.lift_interval(tail)
     p_two_sided = p_value = min(1.0, 2 * boundary.valid(evidence.p_two_sided / 2))
-    effect_ci, lift_ci = effect_bounds, lift_bounds
+    effect_ci, lift_ci, p_one_look = effect_bounds, lift_bounds, evidence.p_two_sided
     if metric.alternative != "two_sided":
         greater, tail = metric.alternative == "greater", boundary.nominal(alpha)
-        p_value = boundary.valid(evidence.p_greater if greater else evidence.p_less)
+        p_one_look = evidence.p_greater if greater else evidence.p_less
+        p_value = boundary.valid(p_one_look)
         effect_bounds, effect_ci = _one_sided(evidence.interval(tail), effect_bounds, greater)
         if lift_bounds:
             lift_bounds, lift_ci = _one_sided(
@@ -95,7 +96,25 @@ def look_at(
         decides=not doubt,
         critical_value=evidence.critical_value and _finite(evidence.critical_value(tail)),
         interval_note=evidence.interval_note,
+        standard_error=evidence.standard_error and _finite(evidence.standard_error),
+        p_one_look=None if isinstance(boundary, SingleLook) else p_one_look,
     )
+    if metric.prior and (
+        posterior := bayes.posterior_lift(
+            evidence, bayes.Normal(metric.prior.mean, metric.prior.sd)
+        )
+    ):
+        bounds = posterior.interval(alpha / 2)
+        comparison = replace(comparison, expected_lift=posterior.mean, expected_lift_ci=bounds)
+    lift = comparison.expected_lift if metric.prior else comparison.lift
+    if metric.impact and baseline and lift is not None:
+        scale = abs(sample.value(baseline) or 0.0) * metric.impact.units_per_year
+        ends = comparison.expected_lift_ci if metric.prior else comparison.lift_ci
+        comparison = replace(
+            comparison,
+            yearly_impact=lift * scale,
+            yearly_impact_ci=ends and (ends[0] and ends[0] * scale, ends[1] and ends[1] * scale),
+        )
     lift_bounds = lift_bounds or (-math.inf, math.inf)
     return Look(comparison, metric, p_two_sided, evidence.direction, effect_bounds, lift_bounds)
 
@@ -175,7 +194,8 @@ def _chance_to_win(
     metric = sample.metric
     higher: float | None = (1 - evidence.p_greater + evidence.p_less) / 2
     if metric.prior:
-        higher = bayes.chance_under_prior(evidence, metric.prior.mean, metric.prior.sd)
+        posterior = bayes.posterior_lift(evidence, bayes.Normal(metric.prior.mean, metric.prior.sd))
+        higher = posterior.chance_positive if posterior else None
     elif sample.is_binomial:
         control = sample.rate(baseline) if baseline else metric.target
         assert not isinstance(control, dict | None)

@@ -13,11 +13,12 @@ from abtest.decide.choice import Sample, run_test
 from abtest.decide.groups import group_of
 from abtest.decide.looks import TOO_EARLY, Look, doubt_of, effect_of, look_at, reported
 from abtest.decide.stopping import Stage
+from abtest.formatting import count
 from abtest.measure.measurements import Measurements, Slice, pairs
 from abtest.result import Adjustment, Omnibus, Segment, Size, TimelinePoint
 from abtest.spec.models import Spec
 from abtest.stats import omnibus, tables
-from abtest.stats.distributions import critical, upper_tail
+from abtest.stats.distributions import critical
 from abtest.stats.evidence import Evidence
 
 POWER = 0.8
@@ -153,15 +154,23 @@ class MetricAnalysis:
             tail = boundary.nominal(self.spec.alpha / 2)
             for key, (baseline, variant) in self.pairs.items():
                 tested = run_test(sample, baseline, variant)
-                bounds = None
+                bounds = lifts = None
                 if (
                     isinstance(tested.evidence, Evidence)
                     and doubt_of(tested, self.stage) != TOO_EARLY
                 ):
                     bounds = tested.evidence.interval(tail)
+                    lifts = tested.evidence.lift_interval(tail)
                 units = sum(part.sums[name].units for name in (baseline, variant) if name)
                 points[key].append(
-                    TimelinePoint(day.isoformat(), round(units), tested.effect, reported(bounds))
+                    TimelinePoint(
+                        day.isoformat(),
+                        round(units),
+                        tested.effect,
+                        reported(bounds),
+                        tested.lift,
+                        reported(lifts),
+                    )
                 )
         return points
 
@@ -234,6 +243,8 @@ def describe(spec: Spec, name: str) -> result.Metric:
         margin=metric.margin,
         target=metric.target,
         quantile=metric.quantile,
+        title=metric.title,
+        window=f"over {count(metric.window_days, 'day')}" if metric.window else None,
     )
 
 
@@ -248,9 +259,8 @@ def _keyed_pairs(spec: Spec, found: Measurements, has_target: bool) -> dict[str,
 
 
 def _standard_error(sample: Sample, pair: Pair, large_only: bool = False) -> float | None:
-    """From the width of the interval, which every test can give."""
     tested = run_test(sample, *pair)
     if not isinstance(tested.evidence, Evidence) or (large_only and tested.is_thin):
         return None
-    low, high = tested.evidence.interval(upper_tail(2))
-    return (high - low) / 4 if math.isfinite(high - low) else None
+    error = tested.evidence.standard_error
+    return error if error and math.isfinite(error) else None

@@ -1,13 +1,14 @@
-"""The posterior probability that the treatment's value is the higher one."""
+"""Posteriors: of the lift, and of which rate is the higher one."""
 
 import math
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from abtest.stats.distributions import upper_tail
-from abtest.stats.evidence import Evidence
+from abtest.stats.distributions import critical, upper_tail
+from abtest.stats.evidence import Bounds, Evidence
 from abtest.stats.proportions import Rate
 from abtest.stats.summaries import Array
 
@@ -27,14 +28,26 @@ def chance_rate_is_higher(control: Rate | float, treatment: Rate) -> float:
     return float(density @ other_side(*wide, rates) / density.sum())
 
 
-def chance_under_prior(evidence: Evidence, mean: float, sd: float) -> float | None:
-    """Under a normal prior on the lift. None when the lift has no standard error."""
-    bounds = evidence.lift_interval(upper_tail(1))
-    if evidence.lift is None or bounds is None or not 0 < bounds[1] - bounds[0] < math.inf:
+class Normal(NamedTuple):
+    mean: float
+    sd: float
+
+    @property
+    def chance_positive(self) -> float:
+        return upper_tail(-self.mean / self.sd)
+
+    def interval(self, tail: float) -> Bounds:
+        half = critical(tail) * self.sd
+        return self.mean - half, self.mean + half
+
+
+def posterior_lift(evidence: Evidence, prior: Normal) -> Normal | None:
+    """None when the lift has no standard error."""
+    error = evidence.lift_error
+    if evidence.lift is None or not error or not math.isfinite(error):
         return None
-    variance = ((bounds[1] - bounds[0]) / 2) ** 2
-    precision = 1 / variance + 1 / sd**2
-    return upper_tail(-(evidence.lift / variance + mean / sd**2) / math.sqrt(precision))
+    trust = prior.sd**2 / (prior.sd**2 + error**2)
+    return Normal(prior.mean + trust * (evidence.lift - prior.mean), math.sqrt(trust) * error)
 
 
 def _posterior(rate: Rate) -> tuple[float, float]:

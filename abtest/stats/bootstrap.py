@@ -47,6 +47,8 @@ def bootstrap(effect: float, baseline: float, control: Array, treatment: Array) 
         p_less=(1 + int(np.sum(effects >= 0))) / (DRAWS + 1),
         interval=lambda tail: ends(effects, tail),
         lift_interval=lambda tail: None if lifts is None else ends(lifts, tail),
+        standard_error=float(effects.std()),
+        lift_error=None if lifts is None else float(lifts.std()),
     )
 
 

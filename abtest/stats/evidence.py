@@ -1,5 +1,6 @@
 """The one shape that every test returns, so that sides, stopping and verdicts are written once."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -20,6 +21,9 @@ class Evidence(NamedTuple):
     p_less: float
     interval: Callable[[float], Bounds]
     lift_interval: Callable[[float], Bounds | None]
+    standard_error: float | None = None
+    lift_error: float | None = None
+    """The lift's standard error."""
     statistic: float | None = None
     df: float | None = None
     critical_value: Callable[[float], float] | None = None
@@ -40,3 +44,14 @@ class Evidence(NamedTuple):
 
 def lift_of(effect: float, baseline: float) -> float | None:
     return effect / abs(baseline) if baseline else None
+
+
+def lift_error_of(
+    effect: float, baseline: float, effect_variance: float, baseline_variance: float
+) -> float | None:
+    """By the delta method, for two independent estimates."""
+    if not baseline:
+        return None
+    ratio = 1 + effect / baseline
+    variance = effect_variance + (ratio**2 - 1) * baseline_variance
+    return math.sqrt(max(variance, 0.0)) / abs(baseline)

@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 from abtest.stats.distributions import critical, upper_tail
 from abtest.stats.estimates import Estimate
-from abtest.stats.evidence import Bounds, Evidence, Untestable, lift_of
+from abtest.stats.evidence import Bounds, Evidence, Untestable, lift_error_of, lift_of
 
 _TOO_FEW = Untestable("a variant has fewer than two observations, so its variance is unknown")
 CONSTANT = Untestable("the metric does not vary within the variants")
@@ -110,6 +110,8 @@ def _difference(control: Estimate, treatment: Estimate, df: float) -> Evidence:
         p_less=upper_tail(-effect / error, df),
         interval=interval,
         lift_interval=lift_interval,
+        standard_error=error,
+        lift_error=lift_error_of(effect, control.value, error**2, control.variance),
         statistic=effect / error,
         df=df if math.isfinite(df) else None,
         critical_value=lambda tail: critical(tail, df),

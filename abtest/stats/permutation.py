@@ -13,8 +13,8 @@ from scipy import special
 
 from abtest.stats.distributions import critical, upper_tail
 from abtest.stats.estimates import Estimate
-from abtest.stats.evidence import Bounds, Evidence, Untestable, lift_of
-from abtest.stats.means import CONSTANT, welch_df
+from abtest.stats.evidence import Bounds, Evidence, Untestable, lift_error_of, lift_of
+from abtest.stats.means import CONSTANT, effect_variance, welch_df
 from abtest.stats.roots import crossing
 
 _SLACK = 1.1
@@ -65,6 +65,7 @@ def permutation(control: Estimate, treatment: Estimate) -> Evidence | Untestable
         ends = sign * math.expm1(low), sign * (math.expm1(high) if high < start + 20 else math.inf)
         return min(ends), max(ends)
 
+    variance = effect_variance(control, treatment)
     return Evidence(
         effect=effect,
         lift=lift_of(effect, control.value),
@@ -72,6 +73,8 @@ def permutation(control: Estimate, treatment: Estimate) -> Evidence | Untestable
         p_less=_p_value(control, treatment, effect, -1),
         interval=interval,
         lift_interval=lift_interval,
+        standard_error=math.sqrt(variance),
+        lift_error=lift_error_of(effect, control.value, variance, control.variance),
         statistic=_standardised(control, treatment, effect)[0],
     )
 

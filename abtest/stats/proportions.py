@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from abtest.stats.distributions import critical, upper_tail
-from abtest.stats.evidence import Bounds, Evidence, Untestable, lift_of
+from abtest.stats.evidence import Bounds, Evidence, Untestable, lift_error_of, lift_of
 from abtest.stats.roots import crossing
 from abtest.stats.summaries import Array
 
@@ -21,6 +21,10 @@ class Rate(NamedTuple):
     @property
     def value(self) -> float:
         return self.conversions / self.units
+
+    @property
+    def variance(self) -> float:
+        return self.value * (1 - self.value) / self.units
 
     def wilson(self, tail: float) -> Bounds:
         weight = critical(tail) ** 2 / self.units
@@ -82,6 +86,7 @@ def score(control: Rate, treatment: Rate, continuity: bool) -> Evidence | Untest
         return math.expm1(low), math.expm1(high) if high < _FAR else math.inf
 
     statistic = math.copysign(distance(effect, pooled, pooled), effect)
+    variance = control.variance + treatment.variance or error**2
     return Evidence(
         effect=effect,
         lift=lift_of(effect, control.value),
@@ -89,6 +94,8 @@ def score(control: Rate, treatment: Rate, continuity: bool) -> Evidence | Untest
         p_less=upper_tail(-statistic),
         interval=interval,
         lift_interval=lift_interval,
+        standard_error=math.sqrt(variance),
+        lift_error=lift_error_of(effect, control.value, variance, control.variance),
         statistic=statistic,
         critical_value=critical,
     )
@@ -138,6 +145,7 @@ def _against(rate: Rate, target: float, statistic: float, exact: bool) -> Eviden
         low, high = _clopper_pearson(rate, tail) if exact else rate.wilson(tail)
         return low - target, high - target
 
+    error = math.sqrt(rate.variance or target * (1 - target) / rate.units)
     return Evidence(
         effect=rate.value - target,
         lift=lift_of(rate.value - target, target),
@@ -145,6 +153,8 @@ def _against(rate: Rate, target: float, statistic: float, exact: bool) -> Eviden
         p_less=upper_tail(-statistic),
         interval=interval,
         lift_interval=lambda tail: (interval(tail)[0] / target, interval(tail)[1] / target),
+        standard_error=error,
+        lift_error=error / target,
         statistic=statistic,
         critical_value=critical,
     )

@@ -9,12 +9,13 @@ import math
 from typing import NamedTuple
 
 from abtest.stats.distributions import critical, upper_tail
-from abtest.stats.evidence import Bounds, Evidence, Untestable, lift_of
+from abtest.stats.evidence import Bounds, Evidence, Untestable, lift_error_of, lift_of
 from abtest.stats.means import CONSTANT, fieller
 from abtest.stats.roots import crossing
 from abtest.stats.summaries import OrderStatistics
 
 _LEAST_BEYOND = 5
+_SLOPE_ERRORS = 2
 _LARGEST_STATISTIC = 37.0
 
 
@@ -33,6 +34,11 @@ class Quantile(NamedTuple):
     @property
     def effective_count(self) -> float:
         return self.order.count / self.order.design_effect
+
+    @property
+    def variance(self) -> float:
+        """From the slope of the sorted values around the quantile (Siddiqui, 1960)."""
+        return ((self.reach(-_SLOPE_ERRORS) + self.reach(_SLOPE_ERRORS)) / (2 * _SLOPE_ERRORS)) ** 2
 
     def reach(self, errors: float) -> float:
         """How far the value moves when its level moves by this many standard errors."""
@@ -94,6 +100,7 @@ def quantile_test(control: Quantile | float, treatment: Quantile) -> Evidence | 
             1.0,
             _LARGEST_STATISTIC,
         )
+    variance = sum(arm.variance for arm in arms)
     return Evidence(
         effect=effect,
         lift=lift_of(effect, baseline),
@@ -101,6 +108,8 @@ def quantile_test(control: Quantile | float, treatment: Quantile) -> Evidence | 
         p_less=upper_tail(-statistic, df),
         interval=interval,
         lift_interval=lift_interval,
+        standard_error=math.sqrt(variance),
+        lift_error=lift_error_of(effect, baseline, variance, variance - treatment.variance),
         statistic=statistic,
         df=df,
         critical_value=lambda tail: critical(tail, df),

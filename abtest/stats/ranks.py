@@ -28,6 +28,8 @@ def welch_ranks(ranks: RankSums, of_means: Evidence) -> Evidence | Untestable:
         lift=of_means.lift,
         interval=of_means.interval,
         lift_interval=of_means.lift_interval,
+        standard_error=of_means.standard_error,
+        lift_error=of_means.lift_error,
         interval_note=_NOTE,
     )
 
