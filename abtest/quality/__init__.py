@@ -1,0 +1,1 @@
+"""Checks that refuse data which would mislead."""

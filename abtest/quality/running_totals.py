@@ -1,0 +1,137 @@
+"""Whether aggregated rows are running totals, which summed would count each unit many times.
+
+Rising counts prove nothing, as traffic grows too. The proof is in the ratio between two variants.
+Independent days draw it afresh, so it jumps by its whole sampling error. A running total keeps all
+of yesterday's units, so the ratio moves only by what one more day can add.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Counts = NDArray[np.float64]
+_Series = _Counts
+"""By variant, step and column. The first column is the count of units."""
+
+_PROOF = 4.5
+"""The log of a likelihood ratio that settles the matter."""
+_FEWEST_STEPS, _TELLING_STEPS = 2, 4
+_MOST_INTERLEAVED = 4
+_TAIL_DEGREES = 4
+
+
+class CountedRow(NamedTuple):
+    variant: Hashable
+    day: int | None
+    segment: tuple[Hashable, ...]
+    units: float
+    outcomes: Sequence[float | None]
+    """Conversions or other counts, as many in every row."""
+
+
+def look_like_running_totals(rows: Sequence[CountedRow]) -> bool:
+    """Rows with no day must be in the order of their file."""
+    is_dated = all(row.day is not None for row in rows)
+    for reading in _readings(rows, is_dated):
+        rising = [series for series in reading if _rises(series)]
+        if 2 * len(rising) <= len(reading):
+            continue
+        # Rows with no day may just be sorted by size, so their rise counts for nothing.
+        needed = min(map(_proof_needed, rising)) if is_dated else _PROOF
+        if sum(map(_evidence, rising)) > needed:
+            return True
+    return False
+
+
+def _readings(rows: Sequence[CountedRow], is_dated: bool) -> Iterator[list[_Series]]:
+    """Each way in which the rows could be series of totals."""
+    by_segment = defaultdict(list)
+    for row in rows:
+        by_segment[row.segment].append(row)
+    for groups in ([rows], list(by_segment.values()))[: min(2, len(by_segment))]:
+        whole = [_series(group, is_dated) for group in groups]
+        if is_dated:
+            yield whole
+            continue
+        # The newest row may come first, and a column that the spec omits may hold several series.
+        for direction, stride in product((1, -1), range(1, _MOST_INTERLEAVED + 1)):
+            yield [
+                series[:, start::stride][:, ::direction]
+                for series in whole
+                for start in range(stride)
+            ]
+
+
+def _series(rows: Sequence[CountedRow], is_dated: bool) -> _Series:
+    """Over the steps that every variant has."""
+    by_variant: dict[Hashable, dict[int, _Counts]] = defaultdict(dict)
+    for variant, day, _, units, outcomes in rows:
+        steps = by_variant[variant]
+        step = day if is_dated and day is not None else len(steps)
+        counts = np.nan_to_num(np.array([units, *outcomes], dtype=float)).clip(0)
+        steps[step] = counts + steps.get(step, 0)
+    # A stray label, or a variant that was soon stopped, must not cut the others short.
+    longest = max(map(len, by_variant.values()))
+    lasting = [steps for steps in by_variant.values() if 2 * len(steps) > longest]
+    shared = sorted(set.intersection(*map(set, lasting)))
+    cells = [[steps[step] for step in shared] for steps in lasting]
+    return np.array(cells).reshape(len(lasting), len(shared), len(counts))
+
+
+def _rises(series: _Series) -> bool:
+    """Some column keeps rising, and neither it nor the units fall, but for a few corrections."""
+    changes = np.diff(series, axis=1)
+    steps = changes.shape[1]
+    if steps < _FEWEST_STEPS:
+        return False
+    corrections = max(1, steps // 5) if steps >= _TELLING_STEPS else 0
+    holds = (changes < 0).any(axis=0).sum(axis=0) <= corrections
+    climbs = (changes.sum(axis=0) > 0).sum(axis=0) >= min(_TELLING_STEPS, steps - corrections)
+    return bool(holds[0] and (holds & climbs).any())
+
+
+def _proof_needed(series: _Series) -> float:
+    """Daily counts seldom climb steeply without a fall, so then a doubt is enough."""
+    totals = series.sum(axis=0)
+    # From the second day, as the first is often only part of one.
+    if totals[-1, 0] >= 1.5 * totals[1, 0]:
+        return -0.1 if len(totals) > _TELLING_STEPS else 1.0
+    expected = totals[0, 1:] * (totals[-1, 0] / max(totals[0, 0], 1) - 1)
+    if expected.sum() > 10 and (totals[-1, 1:] <= totals[0, 1:]).all():
+        return np.inf  # The new units would have brought conversions.
+    return _PROOF
+
+
+def _evidence(series: _Series) -> float:
+    """The log of how much likelier the rows are as running totals than as independent ones."""
+    units, outcomes = series[:, :, 0], np.unique(series[:, :, 1:], axis=2).transpose(2, 0, 1)
+    if len(series) == 1:
+        return sum(_steadiness(outcome[0], abs(units[0] - outcome[0])) for outcome in outcomes)
+    # Variants that take turns are always level, which says nothing.
+    columns = [*outcomes, units] if np.ptp(units, axis=0).max() > 1 else list(outcomes)
+    return sum(
+        _steadiness(column[variant], column[:variant].sum(axis=0))
+        for column in columns
+        for variant in range(1, len(series))
+    )
+
+
+def _steadiness(first: _Counts, second: _Counts) -> float:
+    """The same for one ratio of counts, from its steps."""
+    first, second = first + 0.5, second + 0.5
+    moves, variances = np.diff(np.log(first / second)), 1 / first + 1 / second
+    running = abs(np.diff(1 / first)) + abs(np.diff(1 / second))
+    independent = variances[1:] + variances[:-1]
+    changed = running > 0
+    as_running = _log_density(moves[changed], running[changed])
+    return float((as_running - _log_density(moves[changed], independent[changed])).sum())
+
+
+def _log_density(moves: _Counts, variances: _Counts) -> _Counts:
+    """Student's t, up to a constant. Its tails keep one corrected day from deciding."""
+    tails = (_TAIL_DEGREES + 1) * np.log1p(moves**2 / (_TAIL_DEGREES * variances))
+    return -(np.log(variances) + tails) / 2
