@@ -23,6 +23,7 @@ test-browser: .venv/.dev
 test-engines: .venv/.engines
 	command -v initdb || ls /usr/lib/postgresql/*/bin/initdb || \
 		{ $(APT) update && $(APT) install -y postgresql; }
+	command -v pgbouncer || ls /usr/sbin/pgbouncer || { $(APT) update && $(APT) install -y pgbouncer; }
 	command -v java || { $(APT) update && $(APT) install -y default-jre-headless; }
 	$(BIN)/pytest -q -m engines
 

@@ -7,6 +7,17 @@ from abtest.query.dialect import Dialect
 from abtest.query.relation import Relation, Row, subquery
 
 
+def with_shared(shared: Mapping[str, str], query: str, storing: str = "") -> str:
+    """One statement, in which the query can select from `shared`. `storing` is a keyword."""
+    if not shared:
+        return query
+    if query.lstrip().startswith("WITH"):
+        query = f"SELECT * FROM {subquery(query)} AS answer"
+    link = f"AS {storing}".strip()
+    named = ",\n".join(f"{name} {link} {subquery(sql)}" for name, sql in shared.items())
+    return f"WITH {named}\n{query}"
+
+
 class Engine(ABC):
     """Holds one spec's sources open. Every failure is an AbtestError."""
 
@@ -25,8 +36,7 @@ class Engine(ABC):
         engine that can should work each out once for all. The rows of a query come in any order,
         and their cells are numbers, text, booleans or NULL.
         """
-        named = ",\n".join(f"{name} AS {subquery(query)}" for name, query in shared.items())
-        return [self.fetch(f"WITH {named}\n{query}" if named else query) for query in queries]
+        return [self.fetch(with_shared(shared, query)) for query in queries]
 
     def keep(self, name: str, query: str) -> str:
         """Something to select the query's rows from, stored if the engine can store it."""

@@ -1,26 +1,30 @@
-"""PostgreSQL: one read-only snapshot, one prepared statement at a time, and never a commit."""
+"""PostgreSQL: one read-only snapshot, one statement at a time, and never a commit."""
 
-from collections.abc import Iterator
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from abtest.engines import server
-from abtest.engines.base import Engine
+from abtest.engines.base import Engine, with_shared
 from abtest.engines.queries import source_sql
 from abtest.errors import KeyPath, refusal
-from abtest.query.relation import Column, Relation, Row, StoredType
+from abtest.query.clock import UNREADABLE
+from abtest.query.relation import Column, Relation, Row, StoredType, nested
 from abtest.spec.loader import LoadedSpec
 from abtest.spec.models import Spec, source_key
 
 _STORED: dict[str, StoredType] = {
     **dict.fromkeys(("int2", "int4", "int8"), "integer"),
-    **dict.fromkeys(("float4", "float8"), "float"),
+    # Unlike other engines' decimals, a numeric can be NaN or infinite.
+    **dict.fromkeys(("float4", "float8", "numeric"), "float"),
     **dict.fromkeys(("bytea", "interval"), "other"),
-    "numeric": "decimal",
     "bool": "boolean",
     "date": "date",
     "timestamp": "timestamp",
@@ -44,6 +48,11 @@ _SETTINGS = {
     # The planner takes computed conditions to pass few rows, and would join row by row.
     "enable_nestloop": "off",
 }
+_FROM_JSON: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(("int2", "int4", "int8"), int),
+    **dict.fromkeys(("float4", "float8"), float),
+    "numeric": Decimal,
+}
 _LONGEST_TIMEOUT = timedelta(days=24)
 
 
@@ -62,7 +71,11 @@ class PostgresDialect(server.ServerDialect):
         return f"CAST({text} AS TIMESTAMPTZ)"
 
     def microseconds(self, sql: str, stored: StoredType) -> str:
-        return f"CAST(DATE_PART('epoch', {sql}) * 1000000 AS BIGINT)"
+        # A time may be `infinity`, which no integer holds.
+        return (
+            f"CASE WHEN ISFINITE({sql}) THEN CAST(DATE_PART('epoch', {sql}) * 1000000 AS BIGINT) "
+            f"WHEN {sql} IS NOT NULL THEN {UNREADABLE} END"
+        )
 
     def matches(self, text: str, pattern: str) -> str:
         return f"({text} ~ {self.text(pattern)})"
@@ -97,6 +110,36 @@ class Postgres(Engine):
     def fetch(self, query: str) -> list[Row]:
         return server.plain_rows(self._run(query, self.key).fetchall())
 
+    def fetch_together(self, shared: Mapping[str, str], queries: Sequence[str]) -> list[list[Row]]:
+        """As one statement, so that the tables under `shared` are read once."""
+        if len(queries) < 2:
+            return [self.fetch(with_shared(shared, query, "MATERIALIZED")) for query in queries]
+        # JSON lets rows of any shape share a column. It drops their types, so those come first.
+        readers = [self._json_readers(shared, query) for query in queries]
+        parts = (
+            f"SELECT {index}, CAST(TO_JSON(answer.*) AS TEXT) FROM {nested(query, 'answer')}"
+            for index, query in enumerate(queries)
+        )
+        answers: list[list[Row]] = [[] for _ in queries]
+        statement = with_shared(shared, "\nUNION ALL\n".join(parts), "MATERIALIZED")
+        for index, text in self.fetch(statement):
+            pairs = json.loads(text, object_pairs_hook=list, parse_int=str, parse_float=str)
+            cells = zip(readers[index], pairs, strict=True)
+            answers[index].append(
+                tuple(read(cell) if read and cell else cell for read, (_, cell) in cells)
+            )
+        return list(map(server.plain_rows, answers))
+
+    def _json_readers(
+        self, shared: Mapping[str, str], query: str
+    ) -> list[Callable[[str], Any] | None]:
+        empty = with_shared(
+            shared, f"SELECT * FROM {nested(query, 'answer')} LIMIT 0", "MATERIALIZED"
+        )
+        described = self._run(empty, self.key).description or ()
+        types = (psycopg.postgres.types.get(column.type_code) for column in described)
+        return [_FROM_JSON.get(known.name) if known else None for known in types]
+
     def _relation(self, name: str) -> Relation:
         key = source_key(name)
         sql, label = source_sql(self.spec.sources[name], self.dialect, "postgres", key)
@@ -115,8 +158,9 @@ class Postgres(Engine):
     def _run(self, query: str, key: KeyPath) -> "psycopg.Cursor[Any]":
         """On Ctrl-C, psycopg itself cancels the query on the server."""
         try:
-            # The server refuses to prepare more than one statement, so none can end the snapshot.
-            return self.connection.execute(query.encode(), prepare=True)
+            # A binary reply takes the extended protocol. That allows one statement, so none can end
+            # the snapshot, and it leaves nothing prepared for a pooler's next client to clash with.
+            return self.connection.execute(query.encode(), prepare=False, binary=True)
         except psycopg.Error as error:
             if self.connection.broken or self.connection.closed:
                 raise server.lost(self.key) from None
@@ -131,11 +175,13 @@ def open_engine(loaded: LoadedSpec, url: str, key: KeyPath) -> Iterator[Engine]:
     try:
         options: dict[str, Any] = _CONNECTION_DEFAULTS | conninfo_to_dict(url)
         options["client_encoding"] = "UTF8"
-    except (psycopg.Error, UnicodeError):  # Its message quotes the URL.
-        message = "is not a valid URL. Percent-encode any of @ : / % in the password."
+    except (psycopg.Error, UnicodeError) as error:  # Its message quotes the URL.
+        message = server.INVALID_URL
+        if unknown := re.search(r'URI query parameter: "(\w+)"', str(error)):
+            message = f'has the parameter "{unknown[1]}", which PostgreSQL cannot use. Remove it.'
         raise refusal(message, *key) from None
     try:
-        connection = psycopg.connect(**options)
+        connection = psycopg.connect(**options, prepare_threshold=None)
     except (psycopg.Error, UnicodeError) as error:
         reason = str(error).split("\n")[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip()
         raise server.unreachable(reason, key) from None

@@ -11,6 +11,7 @@ from abtest.spec.models import Spec
 from abtest.spec.values import duration_text
 
 CONNECT_SECONDS = 10
+INVALID_URL = "is not a valid URL. Percent-encode any of @ : / % in the password."
 
 _ISO_TIME = (
     r"^[0-9]{4}-[0-9]{2}-[0-9]{2}"

@@ -1,14 +1,12 @@
 """Spark, through Spark Connect or a standalone master."""
 
 import logging
-import os
 import re
 import socket
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import reduce
-from pathlib import Path
 from threading import Thread
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -19,6 +17,7 @@ from pyspark.sql.connect.session import SparkSession as ConnectSession
 
 from abtest.engines import server
 from abtest.engines.base import Engine
+from abtest.engines.cluster_paths import cluster_path
 from abtest.engines.queries import source_sql
 from abtest.errors import KeyPath, refusal
 from abtest.query.relation import Column, Relation, Row, StoredType
@@ -114,7 +113,12 @@ class Spark(Engine):
         by_variant = source.path if isinstance(source.path, dict) else {"": source.path or []}
         if source.path:
             sql, label = view, ", ".join(path for it in by_variant.values() for path in it)
-            self._run(lambda: self._parquet(by_variant, key).createOrReplaceTempView(view), key)
+            folder = self.loaded.folders((*key, "path"))[0].resolve()
+            located = {
+                variant: [cluster_path(path, folder, key) for path in paths]
+                for variant, paths in by_variant.items()
+            }
+            self._run(lambda: self._parquet(located).createOrReplaceTempView(view), key)
         else:
             sql, label = source_sql(source, self.dialect, "spark", key)
         fields = self._run(lambda: self.session.sql(f"SELECT * FROM {sql} AS source").schema, key)
@@ -128,11 +132,10 @@ class Spark(Engine):
         variant = _FILE_VARIANT if isinstance(source.path, dict) else None
         return Relation(f"{sql} AS source", label, columns, variant=variant)
 
-    def _parquet(self, by_variant: dict[str, list[str]], key: KeyPath) -> Any:
-        folder = self.loaded.folders((*key, "path"))[0].resolve()
+    def _parquet(self, by_variant: dict[str, list[str]]) -> Any:
         frames = [
             self.session.read.option("mergeSchema", "true")
-            .parquet(*(_cluster_path(path, folder) for path in paths))
+            .parquet(*paths)
             .selectExpr("*", f"{self.dialect.text(variant)} AS {_FILE_VARIANT}")
             for variant, paths in by_variant.items()
         ]
@@ -234,10 +237,6 @@ def _within(seconds: float, step: Callable[[], T]) -> T:
 
     Thread(target=work, daemon=True).start()
     return outcome.result(seconds)
-
-
-def _cluster_path(path: str, folder: Path) -> str:
-    return path if "://" in path else f"file:{os.path.normpath(folder / path)}"
 
 
 def _reason(error: Exception) -> str:

@@ -9,6 +9,7 @@ import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
 
 PASSWORD = "correct-horse-battery"
 SPARK_ENVIRONMENT = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "127.0.0.1"}
@@ -49,17 +50,23 @@ def _running(command, folder, is_ready, stop=signal.SIGKILL, **options):
         process.wait()
 
 
+def _unprivileged(folder):
+    """PostgreSQL and PgBouncer refuse to run as root."""
+    if os.geteuid() != 0:
+        return {}
+    shutil.chown(folder, user="nobody")
+    return {"user": "nobody"}
+
+
 @contextmanager
 def postgres():
     """Gives the superuser's URL."""
     found = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
     programs = Path(next(filter(None, found))).resolve().parent
-    user = {"user": "nobody"} if os.geteuid() == 0 else {}  # PostgreSQL refuses to run as root.
     with TemporaryDirectory() as name:
         folder, port = Path(name), free_port()
         (folder / "password").write_text(PASSWORD)
-        if user:
-            shutil.chown(folder, **user)
+        user = _unprivileged(folder)
         # A locale that sorts a before B, which our results must not depend on.
         options = "-U owner -A scram-sha-256 --pwfile password -E UTF8 --no-sync --locale C"
         options += " --locale-provider icu --icu-locale en"
@@ -69,6 +76,23 @@ def postgres():
         start = [programs / "postgres", "-D", "data", *settings.split()]
         with _running(start, folder, lambda log: "ready to accept" in log, signal.SIGQUIT, **user):
             yield f"postgresql://owner:{PASSWORD}@127.0.0.1:{port}/postgres"
+
+
+@contextmanager
+def pgbouncer(url):
+    """Gives the URL of a pooler that lends one server connection, a transaction at a time."""
+    with TemporaryDirectory() as name:
+        folder, port, behind = Path(name), free_port(), urlsplit(url).port
+        (folder / "users.txt").write_text(f'"owner" "{PASSWORD}"\n')
+        (folder / "pooler.ini").write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={behind}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = scram-sha-256\nauth_file = users.txt\n"
+            "pool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+        command = [shutil.which("pgbouncer") or "/usr/sbin/pgbouncer", "pooler.ini"]
+        with _running(command, folder, lambda log: "process up" in log, **_unprivileged(folder)):
+            yield url.replace(f":{behind}/", f":{port}/")
 
 
 def _spark(program):

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from abtest.spec.connections import connection_problem
 from tests.helpers import refusal, write
 
 
@@ -48,3 +49,31 @@ def test_a_missing_extra_gives_the_install_command(folder, url, extra, driver):
         [sys.executable, "-c", script, "run", spec(url)], capture_output=True, text=True
     )
     assert done.returncode == 1 and f'pip install ".[{extra}]"' in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "value"),
+    [
+        ("x${HIDDEN}.duckdb", "sesame123"),
+        ("${HIDDEN}x.duckdb", "sesame"),
+        ("${HIDDEN}", "sesame/" * 30 + "a.duckdb"),
+        ("${HIDDEN}", "sesame" * 30 + ".duckdb"),
+        ("a" * 73 + "${HIDDEN}.duckdb", "sesame123"),
+        ("${HIDDEN}", "folder/sesame.duckdb"),
+    ],
+)
+def test_no_part_of_a_variable_is_shown(folder, monkeypatch, typed, value):
+    write("folder/sesame.duckdb", "not a database")
+    monkeypatch.setenv("HIDDEN", value)
+    message = refusal(spec(typed))
+    assert "***" in message and "sesa" not in message
+
+
+@pytest.mark.parametrize("typed", ["mysql://host/db", "mysql://${HOST}/db", "warehouse.sqlite"])
+def test_an_unknown_engine_is_refused_without_its_variables(typed):
+    assert "postgresql://" in connection_problem(typed)
+
+
+@pytest.mark.parametrize("typed", ["${URL}", "${SCHEME}://host", "SC://host", "a/${NAME}.duckdb"])
+def test_what_may_name_an_engine_passes(typed):
+    assert connection_problem(typed) is None

@@ -1,3 +1,4 @@
+import math
 import signal
 import subprocess
 import time
@@ -9,7 +10,7 @@ import pytest
 import abtest
 from abtest.engines.connect import connect
 from abtest.spec.loader import load
-from tests.engines.servers import PASSWORD, free_port, wait_until
+from tests.engines.servers import PASSWORD, free_port, pgbouncer, wait_until
 from tests.helpers import COMMAND, refusal, write
 
 pytestmark = pytest.mark.engines
@@ -142,3 +143,60 @@ def test_interrupt_cancels_the_query(admin):
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=30)[1].startswith("Interrupted")
     assert process.returncode == 130 and not sleepers(admin)
+
+
+def test_runs_share_a_pooler_in_transaction_mode(admin, postgres_url, monkeypatch):
+    import psycopg
+
+    with pgbouncer(postgres_url) as pooled:
+        monkeypatch.setenv("WAREHOUSE_URL", pooled)
+        assert [sum(abtest.run(spec()).units.values()) for _ in range(3)] == [1500] * 3
+        with psycopg.connect(pooled) as next_client:
+            left = "select count(*), current_setting('jit') from pg_prepared_statements"
+            assert next_client.execute(left).fetchone() == (0, "on")
+
+
+def test_an_unknown_parameter_is_named(admin, postgres_url, monkeypatch):
+    monkeypatch.setenv("WAREHOUSE_URL", f"{postgres_url}?pgbouncer=true")
+    message = refusal(spec())
+    assert 'parameter "pgbouncer"' in message and "password" not in message
+
+
+def test_a_long_name_that_the_server_cuts_short_stays_hidden(admin, postgres_url, monkeypatch):
+    monkeypatch.setenv("WAREHOUSE_URL", postgres_url.removesuffix("postgres") + "sesame" * 20)
+    message = refusal(spec())
+    assert "does not exist" in message and "sesame" not in message
+
+
+@pytest.mark.parametrize("stored", ["date", "timestamp", "timestamptz"])
+@pytest.mark.parametrize("never", ["infinity", "-infinity"])
+def test_an_infinite_time_is_refused_by_its_column(admin, stored, never):
+    at = f"cast(case when \"user\" = 7 then '{never}' else exposed end as {stored})"
+    message = refusal(spec(f"query: select *, {at} as seen from users\n          time: seen"))
+    assert 'column "seen" is not a date or time (1 row)' in message
+
+
+@pytest.mark.parametrize(("odd", "message"), [("NaN", "is empty"), ("Infinity", "not a finite")])
+def test_a_numeric_that_is_no_number_is_refused(admin, odd, message):
+    value = f"case when \"user\" = 7 then '{odd}' else cast(price as numeric) end"
+    query = f"select arm, {value} as paid from users"
+    data = {"connection": "${WAREHOUSE_URL}", "query": query, "variant": "arm"}
+    keys = {"variants": {"control": "old"}, "metrics": {"paid": {"type": "mean"}}}
+    assert message in refusal({"data": data, **keys})
+
+
+def test_queries_fetched_together_keep_their_cells_and_share_a_scan(admin):
+    odd = "1/3::float8, 2::float8, 'inf'::float8, '-inf'::float8, 5e-324::float8, 0::float8"
+    queries = [
+        f"SELECT {odd}, 'NaN', '', '12', TRUE, FALSE, NULL::int, 9007199254740993, 0.5",
+        "SELECT arm AS answer, SUM(visits), SUM(score) FROM once GROUP BY 1",
+        "WITH nobody AS (SELECT arm FROM once WHERE visits < 0) SELECT * FROM nobody",
+        f"SELECT {', '.join(f'MAX(score) + {n}' for n in range(1600))} FROM once",
+    ]
+    shared = {"once": "SELECT * FROM users"}
+    scans = "SELECT seq_scan FROM pg_stat_xact_user_tables WHERE relname = 'users'"
+    with connect(load(spec())) as engine:
+        *together, [[nan]] = engine.fetch_together(shared, [*queries, "SELECT 'NaN'::float8"])
+        assert engine.fetch(scans) == [(1,)] and math.isnan(nan)
+        apart = [engine.fetch_together(shared, [query])[0] for query in queries]
+    assert repr(list(map(sorted, together))) == repr(list(map(sorted, apart)))
