@@ -1,23 +1,35 @@
 """The stages in order: spec, engine, measurements, result. No arithmetic, and no printing."""
 
 import os
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import date, datetime, timedelta
-from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from abtest.engines.connect import connect
-from abtest.errors import refusal
+from abtest.errors import AbtestError, Problem, refusal
 from abtest.measure.measurements import Calendar, Horizon, Measurements
+from abtest.report import decided
 from abtest.report.folder import Folder, Report
 from abtest.result import Result
 from abtest.spec.loader import LoadedSpec, load
 from abtest.spec.models import Spec
 from abtest.spec.values import read_date
+
+OnStart = Callable[[], object]
+"""Called as the engine begins its scans, which leave Python idle."""
+
+
+class Request(NamedTuple):
+    """What a run asks of each report."""
+
+    as_of: date | None = None
+    repeats: bool = False
+    """Whether to read up to the day that the last report did."""
+    reopens: bool = False
+    """Whether to recompute a decided report."""
 
 
 def run(
@@ -42,13 +54,40 @@ def run(
     return evaluate(loaded, horizon_of(loaded.spec, last_day), frame=data)
 
 
-def report(loaded: LoadedSpec, folder: Folder, as_of: date | None, repeats: bool) -> Report:
-    """Follows on from the folder's last report, and writes nothing. `repeats` keeps its day."""
-    spec, previous = loaded.spec, folder.read(loaded.spec.name)
-    horizon = horizon_of(spec, as_of)
-    if repeats and previous and not as_of:
+def report(
+    loaded: LoadedSpec, folder: Folder, request: Request, on_start: OnStart = lambda: None
+) -> Report:
+    """Follows on from the folder's last report, and writes nothing."""
+    spec, spec_file = loaded.spec, folder.spec_file(Path(str(loaded.document.file)))
+    previous = folder.read(spec.name) or _decided_under_another_name(spec, spec_file, folder)
+    if previous and previous.decision and not request.reopens:
+        if not spec.decision and previous.spec_file not in (None, spec_file):
+            message = (
+                f'"{spec.name}" is the name of a decided experiment. Set another `name`, or '
+                "replace its report with --reopen."
+            )
+            raise AbtestError(loaded.document.locate(Problem(message, ("name",), public=True)))
+        with folder.blaming(previous.name):
+            return folder.render(decided.kept(previous, spec, spec_file))
+    horizon = horizon_of(spec, request.as_of)
+    if request.repeats and previous and not request.as_of:
         horizon = _horizon_to_repeat(spec, previous)
-    return folder.render(evaluate(loaded, horizon, previous, preload=["abtest.report.render"]))
+    result = evaluate(loaded, horizon, previous, on_start=on_start)
+    return folder.render(replace(result, spec_file=spec_file))
+
+
+def _decided_under_another_name(spec: Spec, spec_file: str | None, folder: Folder) -> Result | None:
+    """The report of a decided spec that has a new `name`, or whose file has."""
+    if not spec.decision:
+        return None
+    for candidate in folder.readable_reports():
+        if not (candidate.decision and candidate.spec_file):
+            continue
+        if candidate.spec_file == spec_file or not folder.spec_of(candidate):
+            with folder.blaming(candidate.name):
+                if not decided.kept(candidate, spec, spec_file).edited_since_decision:
+                    return candidate
+    return None
 
 
 def evaluate(
@@ -56,35 +95,25 @@ def evaluate(
     horizon: Horizon,
     previous: Result | None = None,
     frame: object = None,
-    preload: Sequence[str] = (),
+    on_start: OnStart = lambda: None,
 ) -> Result:
     """`previous` is the report that the last run left."""
-    spec = loaded.spec
-    if spec.decision and previous and previous.spec_hash == spec.digest():
-        return replace(previous, out_of_date=None)
-    found = measure_spec(loaded, horizon, frame, ["abtest.decide.analysis", *preload])
+    measurements = measure_spec(loaded, horizon, frame, on_start)
     from abtest.decide.analysis import analyse
 
-    return analyse(spec, found, horizon, previous)
+    return analyse(loaded.spec, measurements, horizon, previous)
 
 
 def measure_spec(
-    loaded: LoadedSpec, horizon: Horizon, frame: object = None, preload: Sequence[str] = ()
+    loaded: LoadedSpec, horizon: Horizon, frame: object = None, on_start: OnStart = lambda: None
 ) -> Measurements:
-    """`preload` names modules to import in a thread, as Python is idle while the engine works."""
+    from abtest.measure.pipeline import measure, no_units
+
     spec = loaded.spec
     if spec.plan and horizon.last_day and horizon.last_day < spec.plan.first_day:
-        from abtest.measure.pipeline import no_units
-
         return no_units(spec, Calendar(as_of=horizon.last_day if horizon.given else None))
-    with loaded.locating_errors(), ThreadPoolExecutor(1) as pool:
-        opening = connect(loaded, frame)
-        pipeline = pool.submit(import_module, "abtest.measure.pipeline")
-        with opening as engine:
-            pipeline.result()
-            from abtest.measure.pipeline import measure
-
-            return measure(spec, engine, horizon, lambda: pool.map(import_module, preload))
+    with loaded.locating_errors(), connect(loaded, frame) as engine:
+        return measure(spec, engine, horizon, on_start)
 
 
 def horizon_of(spec: Spec, as_of: date | None) -> Horizon:
@@ -98,7 +127,7 @@ def horizon_of(spec: Spec, as_of: date | None) -> Horizon:
 def _horizon_to_repeat(spec: Spec, report: Result) -> Horizon:
     """The horizon that gives this report again, unless the spec or its rows have changed."""
     if report.as_of:
-        return Horizon(date.fromisoformat(report.as_of), report.as_of_given)
+        return Horizon(date.fromisoformat(report.as_of[:10]), report.as_of_given)
     if report.progress and not report.progress.started:
-        return Horizon(date.fromisoformat(report.progress.start) - timedelta(days=1))
+        return Horizon(date.fromisoformat(report.progress.start[:10]) - timedelta(days=1))
     return horizon_of(spec, None)

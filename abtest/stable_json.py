@@ -37,28 +37,38 @@ def _round(number: float) -> float | None:
     return float(f"{float(f'{number:.{min(digits + 4, 15)}g}'):.{digits}g}") + 0.0
 
 
-_quoted = json.JSONEncoder(ensure_ascii=False).encode
+_on_one_line = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def _text(value: Any, indent: str) -> str:
-    """`indent` starts a line at this depth, and is empty for what stays on one line."""
-    if value is None:
-        return "null"
+    """`json` has one indent for everything, which would give each number a line of its own."""
+    if not value or _takes_one_line(value):
+        return _on_one_line(_plain(value))
+    inner = f"{indent}  "
+    if isinstance(value, (list, tuple)):
+        brackets, items = "[]", [_text(item, inner) for item in value]
+    else:
+        fields = _fields(value).items()
+        brackets, items = "{}", [f"{_on_one_line(key)}: {_text(v, inner)}" for key, v in fields]
+    return brackets[0] + inner + f",{inner}".join(items) + indent + brackets[1]
+
+
+def _takes_one_line(value: Any) -> bool:
+    if isinstance(value, (list, tuple)):
+        return isinstance(value[0], (int, float, NoneType))
+    return isinstance(value, (str, int, float, OnOneLine))
+
+
+def _plain(value: Any) -> Any:
     if isinstance(value, float):
         # One spelling for whole numbers, whether they were computed or read back.
-        return repr(int(value) if value.is_integer() and abs(value) < 1e15 else value)
-    if isinstance(value, str):
-        return _quoted(value)
-    if isinstance(value, int):
-        return str(value).lower()
-    is_list = isinstance(value, (list, tuple))
-    has_numbers = is_list and (not value or isinstance(value[0], (int, float, NoneType)))
-    inner = "" if has_numbers or isinstance(value, OnOneLine) else indent and f"{indent}  "
-    if is_list:
-        items, (opening, closing) = [_text(item, inner) for item in value], "[]"
-    else:
-        fields = (value if isinstance(value, dict) else vars(value)).items()
-        items, (opening, closing) = [f"{_quoted(k)}: {_text(it, inner)}" for k, it in fields], "{}"
-    if not (inner and items):
-        return f"{opening}{', '.join(items)}{closing}"
-    return f"{opening}{inner}{f',{inner}'.join(items)}{indent}{closing}"
+        return int(value) if value.is_integer() and abs(value) < 1e15 else value
+    if value is None or isinstance(value, (str, int)):
+        return value
+    if isinstance(value, (list, tuple)):
+        return [_plain(item) for item in value]
+    return {key: _plain(item) for key, item in _fields(value).items()}
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else vars(value)

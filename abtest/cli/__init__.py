@@ -1,52 +1,71 @@
-"""The command line: arguments, terminal output and exit codes. Nothing else prints."""
+"""The command line: arguments, terminal output and exit codes. Nothing else prints.
 
-import atexit
+Imports are inside the functions, where Ctrl-C during start-up is caught.
+"""
+
 import os
 import sys
-import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 
-from abtest.cli.tuning import tune_process
+DONE, REFUSED, GATE = 0, 1, 3  # argparse exits with 2 itself.
 
-DONE, REFUSED, GATE, INTERRUPTED = 0, 1, 3, 130  # argparse exits with 2 itself.
+_WITH_OWN_MODULE = ("run", "diff", "learn", "check_engine")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     from importlib import import_module
 
-    from abtest.cli import terminal
+    from abtest.cli import signals, terminal
     from abtest.cli.arguments import parser
     from abtest.errors import AbtestError
+    from abtest.root import confined_to
 
     options = parser().parse_args(arguments)
+    name = options.command.replace("-", "_")
     try:
-        module = import_module(f"abtest.cli.{'run' if options.command == 'run' else 'commands'}")
-        status: int = getattr(module, options.command)(options)
-        sys.stdout.flush()
+        try:
+            module = import_module(f"abtest.cli.{name if name in _WITH_OWN_MODULE else 'commands'}")
+            with confined_to(options.root):
+                status: int = getattr(module, name)(options)
+            sys.stdout.flush()
+        finally:
+            signals.raise_if_stopped()
     except AbtestError as error:
         terminal.refused(error)
         return REFUSED
     except KeyboardInterrupt:
         terminal.warn("Interrupted. Reports that were already there are whole.")
-        return INTERRUPTED
+        return signals.exit_status()
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return REFUSED
+    except OSError as error:
+        terminal.warn(terminal.system_failure(error))
         return REFUSED
     return status
 
 
 def program() -> int:
     """`main`, with the settings that suit a process of its own."""
-    tune_process()
-    # Spark warns of its own future, and of each failure that it then raises.
-    warnings.filterwarnings("ignore", module="pyspark")
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     statuses: list[int] = []
-    # Registered first, so it runs last: temporary folders go, and unloading libraries is skipped.
-    atexit.register(lambda: statuses and os._exit(statuses[0]))
-    statuses.append(main())
-    with suppress(OSError):
-        sys.stdout.flush()
+    try:
+        import atexit
+        from contextlib import suppress
+
+        from abtest.cli import signals, tuning
+
+        # Registered first, so it runs last: temporary folders go, and no library is unloaded.
+        atexit.register(lambda: statuses and os._exit(statuses[0]))
+        signals.stop_on_signals()
+        tuning.tune_process()
+        for stream in (sys.stdout, sys.stderr):
+            # Windows would give a file or a pipe a code page that has no minus sign.
+            stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+        statuses.append(main())
+        with suppress(OSError):
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        from abtest.cli.signals import exit_status
+
+        statuses.append(exit_status())
     return statuses[0]

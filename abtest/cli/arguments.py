@@ -26,6 +26,8 @@ def parser() -> argparse.ArgumentParser:
     root.add_argument("--version", action="version", version=f"abtest {__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
+    root.set_defaults(root=None)
+
     def command(name: str, summary: str, specs: str | None = None) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if specs == "many":
@@ -33,6 +35,10 @@ def parser() -> argparse.ArgumentParser:
             added.add_argument("specs", nargs="*", type=Path, metavar="SPEC", help=about)
         elif specs == "one":
             added.add_argument("spec", type=Path, metavar="SPEC", help="a spec file")
+        if specs:
+            added.add_argument(
+                "--root", type=_folder, metavar="DIR", help="refuse any file outside this folder"
+            )
         return added
 
     run = command("run", "analyse experiments and write their reports", "many")
@@ -57,12 +63,20 @@ def parser() -> argparse.ArgumentParser:
         metavar="VERDICTS",
         help="exit 3 on these, such as invalid,do_not_ship",
     )
+    run.add_argument("--reopen", action="store_true", help="recompute decided reports")
+    run.add_argument(
+        "--changed", metavar="REF", help="only the specs affected by changes since this git ref"
+    )
     validate = command("validate", "check specs, without their data", "many")
     validate.add_argument(
         "--data", action="store_true", help="also check the data's columns and cells"
     )
     init = command("init", "write a first spec for a data file")
     init.add_argument("data", type=Path, metavar="DATA", help="a data file")
+    init.add_argument(
+        "tables", nargs="*", type=Path, metavar="TABLE", help="files of events, such as orders"
+    )
+    init.add_argument("--sheet", metavar="NAME", help="the sheet to read, if DATA is a workbook")
     init.add_argument(
         "--out",
         type=Path,
@@ -96,18 +110,43 @@ def parser() -> argparse.ArgumentParser:
         "--splits", type=_splits, default=1000, help="random re-splits (default: 1000)"
     )
     calibrate.add_argument("--seed", type=_seed, default=0, help="of the re-splits (default: 0)")
-    diff = command("diff", "compare two folders of reports, as a Markdown comment")
+    diff = command("diff", "compare rules, verdicts and numbers, as a Markdown comment", "named")
     diff.add_argument("old", metavar="OLD", help="a folder of reports, or a git ref")
     diff.add_argument("new", type=Path, metavar="NEW", help="a folder of reports")
+    diff.add_argument(
+        "--specs",
+        type=Path,
+        default=Path("experiments"),
+        metavar="DIR",
+        help="where the specs are, besides those that reports name (default: experiments)",
+    )
+    learn = command("learn", "fit a prior for each metric from finished reports")
+    learn.add_argument(
+        "reports",
+        nargs="?",
+        type=Path,
+        default=Path("reports"),
+        metavar="REPORTS",
+        help="a folder of reports (default: reports)",
+    )
+    learn.add_argument("--tag", metavar="TAG", help="only the experiments with this tag")
+    check_engine = command("check-engine", "check that a server computes what abtest expects")
+    check_engine.add_argument("connection", metavar="CONNECTION", help="a URL, or '${VARIABLE}'")
     sql = command("sql", "print the SQL that a run uses", "one")
     command("schema", "print the JSON Schema of a spec")
     for dated in (run, sql):
         dated.add_argument(
             "--as-of", type=_day, metavar="DATE", help="the last day of data to read"
         )
-    for listed in (plan, calibrate):
+    for listed in (plan, calibrate, diff, learn):
         listed.add_argument("--json", action="store_true", help="print JSON")
     return root
+
+
+def _folder(text: str) -> Path:
+    if not (text and Path(text).is_dir()):
+        raise argparse.ArgumentTypeError(f'"{text}" is not a folder')
+    return Path(text)
 
 
 def _day(text: str) -> date:

@@ -1,23 +1,22 @@
-"""Every command but `run`. Each imports what it needs, so that the quick ones stay quick."""
+"""The short commands. Each imports what it needs, so that the quick ones stay quick."""
 
 import json
-import sys
 from argparse import Namespace
 from dataclasses import asdict
 
 from abtest import formatting
 from abtest.cli import DONE, REFUSED, terminal
-from abtest.cli.specs import Names, spec_files
+from abtest.cli.names import Names
+from abtest.cli.specs import load_file, spec_files
 from abtest.errors import AbtestError
+from abtest.root import require_inside_root
 
 
 def validate(options: Namespace) -> int:
-    from abtest.spec.loader import load
-
     status, names = DONE, Names()
     for file in spec_files(options.specs):
         try:
-            loaded = load(file)
+            loaded = load_file(file)
             names.claim(loaded.spec.name, file)
             if options.data:
                 from abtest import runner
@@ -33,9 +32,8 @@ def validate(options: Namespace) -> int:
 
 def sql(options: Namespace) -> int:
     from abtest import runner
-    from abtest.spec.loader import load
 
-    loaded = load(options.spec)
+    loaded = load_file(options.spec)
     with terminal.working(str(options.spec)):
         found = runner.measure_spec(loaded, runner.horizon_of(loaded.spec, options.as_of))
     queries = "\n\n".join(f"{statement};" for statement in found.statements)
@@ -47,13 +45,6 @@ def schema(options: Namespace) -> int:
     from abtest.spec.schema import json_schema
 
     terminal.say(json.dumps(json_schema(), indent=2))
-    return DONE
-
-
-def diff(options: Namespace) -> int:
-    from abtest.report.diff import diff
-
-    sys.stdout.buffer.write(diff(options.old, options.new).encode())  # UTF-8, whatever the locale.
     return DONE
 
 
@@ -69,6 +60,7 @@ def init(options: Namespace) -> int:
 def plan(options: Namespace) -> int:
     from abtest.design.planning import Request, plan_for
 
+    require_inside_root(options.spec)
     request = Request(
         options.power,
         options.data,
@@ -107,6 +99,7 @@ def plan(options: Namespace) -> int:
 def calibrate(options: Namespace) -> int:
     from abtest.design.calibration import calibrate_spec
 
+    require_inside_root(options.spec)
     with terminal.working(str(options.spec)):
         answer = calibrate_spec(options.spec, options.splits, options.seed)
     if options.json:

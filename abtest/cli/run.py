@@ -2,71 +2,111 @@
 
 import os
 from argparse import Namespace
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from abtest import runner
-from abtest.cli import DONE, GATE, REFUSED, terminal
-from abtest.cli.specs import Names, spec_files
+from abtest.cli import DONE, GATE, REFUSED, signals, terminal
+from abtest.cli.names import Names
+from abtest.cli.specs import load_file, spec_files
+from abtest.cli.tuning import import_later_stages
 from abtest.cli.workers import prepared_ahead
-from abtest.errors import AbtestError
+from abtest.errors import AbtestError, Problem
 from abtest.report.folder import Folder, Report
 from abtest.result import Result
-from abtest.spec.loader import load, report_name
 
 
 def run(options: Namespace) -> int:
-    files, names = spec_files(options.specs), Names()
-    folder = Folder(options.out, options.templates)
-    with prepared_ahead(files, options) as reports:
-        statuses = {
-            _run_one(file, report, options, folder, names)
-            for file, report in zip(files, reports, strict=True)
-        }
-    if not options.specs:  # Every spec has run, so any other report has lost its own.
-        for name in folder.orphans(names):
-            if name in folder:
-                terminal.warn(f"{options.out / name}.* has no spec. Delete it to retire it.")
-            elif not options.check:
-                folder.forget_refusal(name)
-    if not options.check:
-        folder.write_index()
-        terminal.say(f"Reports are in {options.out / 'index.html'}")
-        _add_job_summary(options.out / "index.md")
-    elif statuses <= {DONE} and (stale := folder.index_differences()):
-        terminal.warn(f"The index is out of date: {', '.join(stale)}. Run abtest run.")
-        return GATE
-    return REFUSED if REFUSED in statuses else max(statuses, default=DONE)
+    files = spec_files(options.specs)
+    if options.changed is not None:
+        from abtest.cli.changed import affected
+
+        if not (files := affected(files, options.changed, options.templates)):
+            terminal.say(f"No spec is affected by the changes since {options.changed}.")
+            return DONE
+    return _Run(options, files).all_specs()
 
 
-def _run_one(
-    file: Path, report: Report | None, options: Namespace, folder: Folder, names: Names
-) -> int:
-    try:
-        if report:
-            names.claim(report.result.name, file)
-        else:
-            with terminal.working(str(file)):
-                loaded = load(file)
-                names.claim(loaded.spec.name, file)
-                report = runner.report(loaded, folder, options.as_of, options.check)
-        stale = folder.differences(report) if options.check else []
+class _Run:
+    def __init__(self, options: Namespace, files: list[Path]) -> None:
+        self.options, self.files = options, files
+        self.request = runner.Request(options.as_of, options.check, options.reopen)
+        self.folder = Folder(options.out, options.templates)
+        self.names = Names(self.folder)
+        self.progress = terminal.Progress(len(files))
+
+    def all_specs(self) -> int:
+        options = self.options
+        with prepared_ahead(self.files, self.request, options) as prepared:
+            statuses = {self._one_spec(file, prepared) for file in self.files}
+        if not options.specs and options.changed is None:
+            self._point_out_orphans()
         if not options.check:
-            folder.write(report)
-    except AbtestError as error:
+            self._write_index(has_new_reports=bool(statuses - {REFUSED}))
+        elif statuses <= {DONE} and (stale := self.folder.index_differences()):
+            terminal.warn(f"The index is out of date: {', '.join(stale)}. Run abtest run.")
+            return GATE
+        return REFUSED if REFUSED in statuses else max(statuses, default=DONE)
+
+    def _one_spec(self, file: Path, prepared: Iterator[Report | None]) -> int:
+        try:
+            with self.progress.working(str(file)):
+                report = self._report(file, next(prepared))
+            stale = self.folder.differences(report) if self.options.check else []
+            if not self.options.check:
+                self.folder.write(report)
+        except AbtestError as error:
+            self._refuse(file, error)
+            return REFUSED
+        result = report.result
+        _show(result)
+        if edited := ", ".join(result.edited_since_decision):
+            terminal.warn(
+                f"{file}: changed since the decision: {edited}. The report keeps its numbers. "
+                f"To recompute them from today's data: abtest run {file} --reopen"
+            )
+        if stale:
+            names = ", ".join(stale)
+            terminal.warn(f"{file}: out of date: {names}. Run abtest run, and commit them.")
+        verdict = result.recommendation.verdict
+        if is_gated := verdict in self.options.fail_on and not result.decision:
+            terminal.warn(f"{file}: the verdict is {verdict}, which --fail-on names.")
+        return GATE if stale or is_gated else DONE
+
+    def _report(self, file: Path, prepared: Report | None) -> Report:
+        try:
+            if prepared:
+                self.names.claim(prepared.result.name, file)
+                return prepared
+            loaded = load_file(file)
+            self.names.claim(loaded.spec.name, file)
+            return runner.report(loaded, self.folder, self.request, import_later_stages)
+        except OSError as error:
+            raise AbtestError(Problem(terminal.system_failure(error), file=str(file))) from None
+        finally:
+            signals.raise_if_stopped()  # A query that was cut short is no fault of the spec's.
+
+    def _refuse(self, file: Path, error: AbtestError) -> None:
         terminal.refused(error)
-        name = report_name(file)
-        if not (names.is_taken(name, file) or options.check) and (file.exists() or name in folder):
-            with suppress(AbtestError):  # The folder's own fault has been, or will be, reported.
-                folder.record_refusal(name, error)
-        return REFUSED
-    _show(result := report.result)
-    if stale:
-        terminal.warn(f"{file}: out of date: {', '.join(stale)}. Run abtest run, and commit them.")
-    verdict = result.recommendation.verdict
-    if is_gated := verdict in options.fail_on and not result.decision:
-        terminal.warn(f"{file}: the verdict is {verdict}, which --fail-on names.")
-    return GATE if stale or is_gated else DONE
+        name = self.names.of_refused(file)
+        if name and not self.options.check and (file.exists() or name in self.folder):
+            with suppress(AbtestError, OSError):  # The folder's own fault is reported elsewhere.
+                self.folder.record_refusal(name, error)
+
+    def _point_out_orphans(self) -> None:
+        """For when every spec has run, so that any other report has lost its own."""
+        for name in self.folder.orphans(self.names):
+            if name in self.folder:
+                terminal.warn(f"{self.folder.path / name}.* has no spec. Delete it to retire it.")
+            elif not self.options.check:
+                self.folder.forget_refusal(name)
+
+    def _write_index(self, has_new_reports: bool) -> None:
+        self.folder.write_index()
+        index = self.folder.path / "index.html"
+        terminal.say(f"Reports are in {index}" if has_new_reports else "No report was written.")
+        _add_job_summary(self.folder.path / "index.md")
 
 
 def _show(result: Result) -> None:

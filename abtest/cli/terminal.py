@@ -3,8 +3,9 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from abtest.errors import AbtestError
 from abtest.text import printable
@@ -29,8 +30,14 @@ def say(text: str = "", tone: str | None = None) -> None:
 
 
 def warn(text: str) -> None:
-    sys.stdout.flush()
-    print(_safe(text), file=sys.stderr)
+    with suppress(OSError):  # As on a full disk, which this may be about to report.
+        sys.stdout.flush()
+    with suppress(OSError):  # As when the terminal has been closed.
+        print(_safe(text), file=sys.stderr)
+
+
+def system_failure(error: OSError) -> str:
+    return f"The system refused: {error}. Check the free space here, and in the temporary folder."
 
 
 def table(rows: Sequence[Sequence[str]]) -> None:
@@ -46,23 +53,60 @@ def refused(error: AbtestError) -> None:
     for problem in error.problems if in_github_actions() else ():
         place = {"file": problem.file, "line": problem.line}
         where = ",".join(f"{name}={_encoded(str(it), ':,')}" for name, it in place.items() if it)
-        message = ": ".join(filter(None, [".".join(map(str, problem.key)), problem.message]))
+        # An annotation is shown on the pull request, and so is as public as a comment.
+        key = ".".join(map(str, problem.key))
+        message = ": ".join(filter(None, [key, problem.public_message]))
         print(f"::error {where}::{_encoded(printable(message))}")
 
 
 @contextmanager
-def working(label: str) -> Iterator[None]:
-    """A spinner with the time so far, on a terminal only."""
+def working(label: str, after: Callable[[], str] = str) -> Iterator[None]:
+    """A spinner with the time so far, on a terminal only. `after` gives the end of its line."""
     if not sys.stderr.isatty():
         yield
         return
     from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
 
-    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-        progress.add_task(printable(label))
+    spinner, start = Spinner("dots"), time.monotonic()
+
+    def line() -> Spinner:
+        spinner.update(text=Text(f"{printable(label)} {_clock(time.monotonic() - start)}{after()}"))
+        return spinner
+
+    console = Console(stderr=True)
+    with Live(console=console, get_renderable=line, transient=True, refresh_per_second=10):
         yield
+
+
+class Progress:
+    """How far a run of several specs has come, and how long the rest will take at that pace."""
+
+    def __init__(self, total: int, now: Callable[[], float] = time.monotonic) -> None:
+        self._total, self._now = total, now
+        self._starts: list[float] = []
+
+    def working(self, label: str) -> AbstractContextManager[None]:
+        """For the next spec."""
+        self._starts.append(self._now())
+        return working(label, self.text)
+
+    def text(self) -> str:
+        if self._total == 1:
+            return ""
+        done = len(self._starts) - 1
+        place = f"  spec {done + 1} of {self._total}"
+        if not done:
+            return place
+        each = (self._starts[-1] - self._starts[0]) / done
+        of_this_one = max(each - (self._now() - self._starts[-1]), 0)
+        return f"{place}, about {_clock(of_this_one + each * (self._total - done - 1))} left"
+
+
+def _clock(seconds: float) -> str:
+    return "{}:{:02}".format(*divmod(round(seconds), 60))
 
 
 def _safe(text: str) -> str:

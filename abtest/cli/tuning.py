@@ -1,11 +1,15 @@
-"""Settings that make a process of our own start sooner. A caller of `abtest.run` keeps its own."""
+"""Settings for a process of our own, most for a quick start. `abtest.run` applies none."""
 
 import gc
 import os
 import sys
+import warnings
+import zoneinfo
 from collections.abc import Sequence
+from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import LazyLoader
+from threading import Thread
 
 # SciPy's `from numpy import *` loads these, in a quarter of its whole time, and then uses none.
 _SELDOM_USED = ("numpy.f2py", "numpy.testing", "numpy.polynomial", "numpy.ctypeslib")
@@ -27,3 +31,18 @@ def tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Looking for them reads every package.
     sys.meta_path.insert(0, _OnFirstUse)
+    # Spark warns of its own future, and of each failure that it then raises.
+    warnings.filterwarnings("ignore", module="pyspark")
+    # Only the tzdata package, as the system's zones differ from machine to machine.
+    zoneinfo.reset_tzpath([])
+
+
+@cache
+def import_later_stages() -> None:
+    """In a thread, while the engine scans."""
+
+    def import_them() -> None:
+        import abtest.decide.analysis
+        import abtest.report.render  # noqa: F401
+
+    Thread(target=import_them).start()

@@ -13,12 +13,14 @@ from pathlib import Path
 from threading import Thread
 
 from abtest import runner
+from abtest.cli import signals
+from abtest.cli.specs import load_file
 from abtest.cli.tuning import tune_process
 from abtest.engines.scratch import workspace
 from abtest.errors import AbtestError
 from abtest.ingest.files.locate import local_bytes
 from abtest.report.folder import Folder, Report
-from abtest.spec.loader import load
+from abtest.root import confined_to
 
 _SPECS_PER_WORKER = 15
 """With fewer, its imports would take longer than its work."""
@@ -30,7 +32,9 @@ _folder = cache(Folder)
 
 
 @contextmanager
-def prepared_ahead(files: Sequence[Path], options: Namespace) -> Iterator[Iterator[Report | None]]:
+def prepared_ahead(
+    files: Sequence[Path], request: runner.Request, options: Namespace
+) -> Iterator[Iterator[Report | None]]:
     """Each file's report in turn, or None where it is left to the caller. Nothing is written."""
     workers = min(len(files) // _SPECS_PER_WORKER, os.cpu_count() or 1, _MOST_WORKERS)
     if workers < 2:
@@ -41,11 +45,13 @@ def prepared_ahead(files: Sequence[Path], options: Namespace) -> Iterator[Iterat
 
     # A fork keeps what has been imported, but would lack the threads of an open DuckDB.
     may_fork = sys.platform == "linux" and "duckdb" not in sys.modules
-    workspace()  # Forks clear nothing up as they end, so they share ours.
-    pool = ProcessPoolExecutor(workers, get_context("fork" if may_fork else "spawn"), _start_worker)
+    context = get_context("fork" if may_fork else "spawn")
+    # Workers may clear nothing up as they end, so their copies of data go into our folder.
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (workspace().name,))
+    prepare = partial(_prepare_if_small, request=request, options=options)
     try:
         with _uninterrupted():  # Workers start here, and inherit it.
-            reports = pool.map(partial(_prepare_if_small, options=options), files, chunksize=3)
+            reports = pool.map(prepare, files, chunksize=3)
         yield islice(chain(_until_broken(reports), repeat(None)), len(files))
     finally:
         with _uninterrupted():
@@ -67,17 +73,19 @@ def _uninterrupted() -> Iterator[None]:
         signal.signal(signal.SIGINT, usual)
 
 
-def _prepare_if_small(file: Path, options: Namespace) -> Report | None:
-    with suppress(AbtestError):  # The caller meets the refusal again, and records it.
-        loaded = load(file)
+def _prepare_if_small(file: Path, request: runner.Request, options: Namespace) -> Report | None:
+    # The caller meets a refusal again, and records it.
+    with confined_to(options.root), suppress(AbtestError, OSError):
+        loaded = load_file(file)
         if local_bytes(loaded) < _SMALL_BYTES:
-            folder = _folder(options.out, options.templates)
-            return runner.report(loaded, folder, options.as_of, options.check)
+            return runner.report(loaded, _folder(options.out, options.templates), request)
     return None
 
 
-def _start_worker() -> None:
+def _start_worker(parents_workspace: str) -> None:
+    signals.leave_signals_to_parent()
     tune_process()
+    workspace(inside=parents_workspace)
     Thread(target=_end_with_parent, daemon=True).start()
 
 

@@ -1,220 +1,142 @@
-"""Two folders of reports as one Markdown comment, with what a reviewer must not miss first."""
+"""Changes as a Markdown comment, with what a reviewer must not miss first, or as JSON."""
 
-import json
-import subprocess
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
+import re
+from dataclasses import asdict
+from typing import Any
 
-from abtest.errors import AbtestError, Problem
-from abtest.formatting import p_equals
-from abtest.report import wording
-from abtest.report.folder import REFUSED, parse_report
+from abtest.formatting import NOTHING
+from abtest.report.changes import (
+    Changes,
+    CheckChange,
+    NumberChange,
+    RuleChange,
+    Standing,
+    VerdictChange,
+)
 from abtest.report.markdown import escape
-from abtest.result import Comparison, Metric, Result
 
 MOST_BYTES = 60_000
 """GitHub refuses a comment of over 65,536 characters."""
-_RULES = (
-    "metrics",
-    "alpha",
-    "correction",
-    "plan",
-    "variants",
-    "waive",
-    "segments",
-    "data",
-    "tables",
-)
-_ROLES = ("primary", "guardrail", "secondary")
+_LONGEST_TITLE = 200
+"""And a title of over 256."""
+_RANKS = {None: 0, "primary": 0, "guardrail": 1, "secondary": 2}
+_HANDLE = re.compile(r"(?<![\w.])@[A-Za-z0-9][\w-]*(?:/[\w-]+)?", re.A)
 
 
-class Snapshot(NamedTuple):
-    results: dict[str, Result]
-    refusals: dict[str, str]
-
-    @staticmethod
-    def of(files: Mapping[str, bytes]) -> "Snapshot":
-        parsed = {
-            name[:-5]: parse_report(it, name)
-            for name, it in files.items()
-            if name.endswith(".json")
-        }
-        return Snapshot(
-            {name: result for name, result in sorted(parsed.items()) if result},
-            {
-                name.removesuffix(REFUSED): content.decode(errors="replace").strip()
-                for name, content in sorted(files.items())
-                if name.endswith(REFUSED)
-            },
-        )
-
-
-def diff(old: str, new: Path) -> str:
-    """`old` is a folder, or a git ref at which `new` is read."""
-    if not new.is_dir():
-        raise AbtestError(Problem("is not a folder of reports.", file=str(new)))
-    before = Snapshot.of(_in_folder(Path(old)) if Path(old).is_dir() else _at_ref(old, new))
-    after = Snapshot.of(_in_folder(new))
-    both = [
-        (name, before.results[name], it)
-        for name, it in after.results.items()
-        if name in before.results
+def as_markdown(changes: Changes) -> str:
+    late = [_rule_line(rule) for rule in changes.rules if rule.after_start]
+    early = [_rule_line(rule) for rule in changes.rules if not rule.after_start]
+    verdicts = [*map(_verdict_line, changes.verdicts), *map(_check_line, changes.checks)]
+    behind = [_item(name, escape(", ".join(keys))) for name, keys in changes.not_rerun.items()]
+    # The least important come last, and so are the first to be cut.
+    numbers = sorted(changes.numbers, key=lambda number: _RANKS[number.role])
+    sections = [
+        (
+            "### Rules changed after the start\n\nA rule that is chosen after seeing the data can "
+            "make any result. Check the reason for each.\n",
+            late,
+        ),
+        ("### Verdicts\n", verdicts),
+        ("### Rules changed before the start\n", early),
+        ("### Not rerun\n\nThese reports are older than the spec's keys beside them.\n", behind),
+        (
+            "### Numbers\n\n| Experiment | Metric | Before | After |\n|---|---|---|---|",
+            [_number_row(number) for number in numbers],
+        ),
     ]
-    # A new name on the same data is the same experiment, and must not hide a change of its rules.
-    gone = [it for name, it in before.results.items() if name not in after.results]
-    both += [
-        (name, was, now)
-        for name, now in after.results.items()
-        for was in gone
-        if name not in before.results and was.spec.get("data") == now.spec.get("data")
-    ]
-    started = {name for name, was, _ in both if any(was.units.values())}
-    changes = [(name, line) for name, was, now in both for line in _rule_changes(name, was, now)]
-    moved = sorted((row for entry in both for row in _moved(*entry)), key=lambda row: row[0])
-    sections = {
-        "Rules changed after the start\n\nA rule that is chosen after seeing the data can make any "
-        "result. Check the reason for each.": [line for name, line in changes if name in started],
-        "Verdicts": list(_verdicts(before, after)),
-        "Rules changed before the start": [line for name, line in changes if name not in started],
-        "Numbers\n\n| Experiment | Metric | Before | After |\n|---|---|---|---|": [
-            row for _, row in moved
-        ],
-    }
-    lines = ["## Experiment reports"]
-    for heading, rows in sections.items():
-        lines += ["", f"### {heading}", *[""] * (not heading.endswith("|")), *rows] if rows else []
-    return _fitted(lines if len(lines) > 1 else [*lines, "", "No rule, verdict or number changed."])
+    lines = []
+    for heading, rows in sections:
+        if rows:
+            lines += ["", heading, *rows]
+    return _fitted(
+        ["## Experiment reports", *(lines or ["", "No rule, verdict or number changed."])]
+    )
 
 
-def _is_wanted(name: str) -> bool:
-    return name.endswith((".json", REFUSED))
-
-
-def _in_folder(folder: Path) -> dict[str, bytes]:
+def as_json(changes: Changes) -> dict[str, Any]:
+    """With the new verdicts also as a pull request's title, and as a comment for their owners."""
+    news = [change for change in changes.verdicts if _is_news(change)]
+    title = "; ".join(f"{change.experiment}: {_plainly(change.after)}" for change in news)
+    if len(title) > _LONGEST_TITLE:
+        title = f"{title[: _LONGEST_TITLE - 3]}..."
+    lines = [f"{_verdict_line(change)}{_addressed_to(change.owner)}" for change in news]
     return {
-        it.name: it.read_bytes() for it in folder.iterdir() if _is_wanted(it.name) and it.is_file()
+        "title": " ".join(title.split()) or None,
+        "announcement": _fitted(["## New verdicts", "", *lines]) if news else None,
+        **asdict(changes),
     }
 
 
-def _at_ref(ref: str, folder: Path) -> dict[str, bytes]:
-    def git(*arguments: str) -> bytes:
-        return subprocess.run(
-            ["git", *arguments], cwd=folder, capture_output=True, check=True
-        ).stdout
-
-    try:
-        commit = (
-            git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
-        )
-        entries = [
-            it.decode().split(maxsplit=3)
-            for it in git("ls-tree", "-z", commit, ".").split(b"\0")
-            if it
-        ]
-        return {
-            name: git("cat-file", "blob", id_)
-            for _, kind, id_, name in entries
-            if kind == "blob" and _is_wanted(name)
-        }
-    except (OSError, subprocess.CalledProcessError):
-        message = f"is neither a folder, nor a git ref of the repository that holds {folder}."
-        raise AbtestError(Problem(message, file=ref)) from None
+def _is_news(change: VerdictChange) -> bool:
+    """Whether someone has to act. A decision is their own doing, and a launch is expected."""
+    if not change.after or change.after.decision or change.after == change.before:
+        return False
+    if change.after == Standing("keep_running"):
+        return change.before not in (None, Standing("refused"))
+    return True
 
 
-def _rule_changes(name: str, old: Result, new: Result) -> Iterator[str]:
-    before, after = _rules(old), _rules(new)
-    for metric in sorted(old.metrics.keys() ^ new.metrics.keys()):
-        what = (
-            f"added as {new.metrics[metric].role}"
-            if metric in new.metrics
-            else f"removed; it was {old.metrics[metric].role}"
-        )
-        yield f"- **{escape(name)}**: metric {escape(metric)} {what}"
-    for key in dict.fromkeys([*before, *after]):
-        is_shared = key[0] != "metrics" or (key[1] in old.metrics and key[1] in new.metrics)
-        if is_shared and before.get(key) != after.get(key):
-            was, now = (escape(side.get(key, "not set")[:200]) for side in (before, after))
-            yield f"- **{escape(name)}**: {escape('.'.join(key))}: {was} → {now}"
+def _addressed_to(owner: str | None) -> str:
+    """Only what is written as a handle notifies. `growth` may be a stranger's name on GitHub."""
+    if not owner:
+        return ""
+    return f" Owner: {' '.join(_HANDLE.findall(owner)) or escape(owner)}"
 
 
-def _rules(result: Result) -> dict[tuple[str, ...], str]:
-    def flat(value: Any, key: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
-        if isinstance(value, dict):
-            for name, item in value.items():
-                # Rows are data, and a description changes no number.
-                if name not in ("rows", "description") or (len(key) == 1 and key[0] != "data"):
-                    yield from flat(item, (*key, name))
-        else:
-            yield key, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-    spec = result.spec | {"alpha": result.alpha, "correction": result.correction}
-    rules = {key: text for name in _RULES for key, text in flat(spec.get(name, {}), (name,))}
-    return rules | {("metrics", name, "role"): it.role for name, it in result.metrics.items()}
+def _plainly(standing: Standing | None) -> str:
+    assert standing
+    if standing.stop:
+        return f"stop {', '.join(standing.stop)}"
+    return " ".join(filter(None, [standing.verdict.replace("_", " "), standing.variant]))
 
 
-def _verdicts(before: Snapshot, after: Snapshot) -> Iterator[str]:
-    def state(side: Snapshot, name: str) -> str | None:
-        if name in side.refusals or name not in side.results:
-            return "refused" if name in side.refusals else None
-        result = side.results[name]
-        advice = result.recommendation
-        winner = f" ({escape(advice.variant)})" if advice.verdict == "ship" else ""
-        decided = f", decision `{result.decision.outcome}`" if result.decision else ""
-        return f"`{advice.verdict}`{winner}{decided}"
-
-    for name in sorted({*before.results, *before.refusals, *after.results, *after.refusals}):
-        was, now, start = state(before, name), state(after, name), f"- **{escape(name)}**:"
-        if now is None:
-            yield f"{start} removed; it was {was}"
-        elif was != now or before.refusals.get(name) != after.refusals.get(name):
-            why = after.refusals.get(name) or after.results[name].recommendation.reasons[0]
-            yield f"{start} {was or 'new'} → {now}. {escape(why[:500])}"
-        elif name not in after.refusals:
-            old, new = before.results[name], after.results[name]
-            if old.stopping != new.stopping:
-                yield f"{start} stopping `{old.stopping}` → `{new.stopping}`"
-            for check, it in new.checks.items():
-                earlier = old.checks[check].status if check in old.checks else "pass"
-                if it.status != earlier:
-                    change = f"check {escape(check)} `{earlier}` → `{it.status}`"
-                    yield f"{start} {change}. {escape(it.message)}"
+def _item(experiment: str, markdown: str) -> str:
+    return f"- **{escape(experiment)}**: {markdown}"
 
 
-def _moved(name: str, old: Result, new: Result) -> Iterator[tuple[int, str]]:
-    """Table rows, each with a rank, so that the least important are the first to be cut."""
-
-    def row(*cells: str) -> str:
-        return f"| {' | '.join(map(escape, cells))} |"
-
-    if old.units != new.units:
-        yield 0, row(name, "units", *(f"{sum(it.units.values()):,}" for it in (old, new)))
-    for metric_name, metric in new.metrics.items():
-        earlier = old.metrics.get(metric_name)
-        for key, comparison in metric.comparisons.items():
-            was = (
-                _summary(earlier, earlier.comparisons[key])
-                if earlier and key in earlier.comparisons
-                else "–"
-            )
-            if was != (now := _summary(metric, comparison)):
-                yield _ROLES.index(metric.role), row(name, f"{metric_name}, {key}", was, now)
+def _rule_line(rule: RuleChange) -> str:
+    if rule.whole_metric:
+        what = f"added as {rule.after}" if rule.after else f"removed; it was {rule.before}"
+        return _item(rule.experiment, f"metric {escape(rule.key.partition('.')[2])} {what}")
+    was, now = (escape((side or "not set")[:200]) for side in (rule.before, rule.after))
+    return _item(rule.experiment, f"{escape(rule.key)}: {was} → {now}")
 
 
-def _summary(metric: Metric, it: Comparison) -> str:
-    change = None if it.effect is None else wording.change_text(it, metric.format)
-    p_value = None if it.p_adjusted is None else p_equals(it.p_adjusted)
-    return ", ".join(filter(None, [change, p_value, wording.status_of(it).text.lower()]))
+def _verdict_line(change: VerdictChange) -> str:
+    was = _standing_text(change.before) if change.before else "new"
+    if not change.after:
+        return _item(change.experiment, f"removed; it was {was}")
+    reason = escape((change.reason or "")[:500])
+    return _item(change.experiment, f"{was} → {_standing_text(change.after)}. {reason}")
+
+
+def _standing_text(standing: Standing) -> str:
+    text = f"`{standing.verdict}`"
+    if standing.variant:
+        text += f" ({escape(standing.variant)})"
+    if standing.stop:
+        text += f", stop {escape(', '.join(standing.stop))}"
+    if standing.decision:
+        text += f", decision `{standing.decision}`"
+    return text
+
+
+def _check_line(check: CheckChange) -> str:
+    name = check.name if check.name == "stopping" else f"check {escape(check.name)}"
+    change = f"{name} `{check.before}` → `{check.after}`"
+    return _item(check.experiment, f"{change}. {escape(check.message)}")
+
+
+def _number_row(number: NumberChange) -> str:
+    cells = number.experiment, number.label, number.before or NOTHING, number.after
+    return f"| {' | '.join(map(escape, cells))} |"
 
 
 def _fitted(lines: list[str]) -> str:
     size = 0
     for index, line in enumerate(lines):
         if (size := size + len(line.encode()) + 1) > MOST_BYTES:
-            lines = [
-                *lines[:index],
-                "",
-                f"{len(lines) - index:,} more lines do not fit. See the reports.",
-            ]
+            rest = f"{len(lines) - index:,} more lines do not fit. See the reports."
+            lines = [*lines[:index], "", rest]
             break
     return "\n".join(lines) + "\n"

@@ -1,22 +1,22 @@
 """The output folder: reading the reports in it, and replacing them without losing anything."""
 
-import json
 import os
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from abtest.errors import AbtestError, Problem
-from abtest.report import SIGNATURE
+from abtest.errors import AbtestError, file_refusal
 from abtest.report.index import index_rows
-from abtest.result import FORMAT, Result
+from abtest.report.stored import REFUSED, blaming, is_ours, parse_refusal, refusal_file
+from abtest.report.stored import parse_report as parse_report
+from abtest.result import Result
+from abtest.root import is_inside_root, real_path, refuse_link_out_of_root, require_inside_root
 
 if TYPE_CHECKING:
     from abtest.report.render import Renderer
-
-REFUSED = ".refused.txt"
 
 
 class Report(NamedTuple):
@@ -25,35 +25,15 @@ class Report(NamedTuple):
     """Each one's text, by name. None stands for a file that should not exist."""
 
 
-def parse_report(content: bytes, file: str) -> Result | None:
-    """None for JSON that is something else. Raises for a report that cannot be read."""
-    if b'"spec_hash"' not in content or b'"format"' not in content:
-        return None
-    try:
-        result = Result.from_json(content.removeprefix(b"\xef\xbb\xbf"))
-        version = result.format
-    except ValueError:
-        result, version = None, _format_of(content)
-    if version > FORMAT:
-        raise AbtestError(Problem("was written by a newer abtest. Upgrade to read it.", file=file))
-    if result is None:
-        message = "is damaged, perhaps by a merge. Restore it from git, or delete it."
-        raise AbtestError(Problem(message, file=file))
-    return result
-
-
-def _format_of(content: bytes) -> int:
-    try:
-        return int(json.loads(content)["format"])
-    except (ValueError, KeyError, TypeError):
-        return FORMAT
-
-
 class Folder:
-    def __init__(self, path: Path, templates: Path | None) -> None:
+    def __init__(self, path: Path, templates: Path | None = None) -> None:
         self.path, self.templates = path, templates
         self._known: dict[str, Result | None] = {}
+        refuse_link_out_of_root(path)
         if templates:
+            require_inside_root(templates)
+            for template in templates.rglob("*"):
+                require_inside_root(template)
             self.renderer.require_overrides()
 
     @cached_property
@@ -69,8 +49,36 @@ class Folder:
         if name not in self._known:
             file = self.path / f"{name}.json"
             content = self._content(file)
-            self._known[name] = None if content is None else parse_report(content, str(file))
+            result = None if content is None else parse_report(content, str(file))
+            self._known[name] = result and replace(result, name=name)
         return self._known[name]
+
+    def readable_reports(self) -> Iterator[Result]:
+        for name in self._names(".json"):
+            with suppress(AbtestError):
+                if result := self.read(name):
+                    yield result
+
+    def blaming(self, name: str) -> AbstractContextManager[None]:
+        return blaming(self.path / f"{name}.json")
+
+    def spec_file(self, spec: Path) -> str | None:
+        """How a report names its spec: from here, so the same wherever a run starts."""
+        try:
+            way = os.path.relpath(real_path(spec.parent) / spec.name, real_path(self.path))
+        except ValueError:  # On Windows, there is no way from one drive to another.
+            return None
+        return Path(way).as_posix()
+
+    def spec_of(self, report: Result) -> Path | None:
+        """The file that the report was made from, if it is still there."""
+        if not report.spec_file:
+            return None
+        file = Path(os.path.normpath(real_path(self.path) / report.spec_file))
+        with suppress(OSError):
+            if is_inside_root(file) and file.is_file():
+                return file
+        return None
 
     def render(self, result: Result) -> Report:
         result = result.rounded()
@@ -87,39 +95,37 @@ class Folder:
 
     def record_refusal(self, name: str, error: AbtestError) -> None:
         """Keeps the last good report, but not as if it were today's."""
-        text = "\n".join(str(problem.without_folder()) for problem in error.problems)
-        self._replace({f"{name}{REFUSED}": f"{text}\n"})
+        text = error.for_committing()
+        with suppress(AbtestError):  # Even if a user's file has this name, the report is marked.
+            self._replace({f"{name}{REFUSED}": refusal_file(text)})
         if last := self.read(name):
-            stale = self.render(replace(last, name=name, out_of_date=text))
-            self.write(stale._replace(files=stale.files | {f"{name}{REFUSED}": f"{text}\n"}))
+            with self.blaming(name):
+                stale = self.render(replace(last, out_of_date=text))
+            del stale.files[f"{name}{REFUSED}"]
+            self.write(stale)
 
     def forget_refusal(self, name: str) -> None:
         self._replace({f"{name}{REFUSED}": None})
 
     def orphans(self, known: Container[str]) -> list[str]:
         """The names of the reports and refusals that are not `known`."""
-        names = set()
-        for ending in (".json", REFUSED):
-            for file in self.path.glob(f"*{ending}"):
-                name = file.name.removesuffix(ending)
-                if name not in known and _is_ours(file.name, self._content(file) or b""):
-                    names.add(name)
-        return sorted(names)
+        names = {result.name for result in self.readable_reports()} | self.refusals().keys()
+        return sorted(name for name in names if name not in known)
 
-    def _index_files(self) -> dict[str, str | None]:
-        refusals = {
-            file.name.removesuffix(REFUSED): file.read_text("utf-8", "replace").strip()
-            for file in self.path.glob(f"*{REFUSED}")
-        }
-        results = []
-        for file in self.path.glob("*.json"):
+    def refusals(self) -> dict[str, str]:
+        """By name, why there is no current report: its spec was refused, or it cannot be read."""
+        refusals = {}
+        for name in self._names(".json"):
             try:
-                if result := self.read(file.stem):
-                    results.append(replace(result, name=file.stem))
+                if (result := self.read(name)) and result.out_of_date:
+                    refusals[name] = result.out_of_date
             except AbtestError as error:
-                refusals.setdefault(file.stem, str(error.problems[0].without_folder()))
-        files = self.renderer.index(index_rows(results, refusals))
-        return {f"index{ending}": text for ending, text in files.items()}
+                refusals[name] = error.for_committing()
+        for name in self._names(REFUSED):
+            with suppress(AbtestError):
+                if text := parse_refusal(self._content(self.path / f"{name}{REFUSED}") or b""):
+                    refusals[name] = text
+        return refusals
 
     def write_index(self) -> None:
         self._replace(self._index_files())
@@ -127,21 +133,35 @@ class Folder:
     def index_differences(self) -> list[str]:
         return [name for name, text in self._index_files().items() if not self._holds(name, text)]
 
+    def _names(self, ending: str) -> list[str]:
+        return sorted(file.name.removesuffix(ending) for file in self.path.glob(f"*{ending}"))
+
+    def _index_files(self) -> dict[str, str | None]:
+        results, refusals = [], self.refusals()
+        for result in self.readable_reports():
+            try:
+                with self.blaming(result.name):
+                    index_rows([result], {})  # Alone first, so that it cannot spoil the others.
+                results.append(result)
+            except AbtestError as error:
+                refusals.setdefault(result.name, error.for_committing())
+        files = self.renderer.index(index_rows(results, refusals))
+        return {f"index{ending}": text for ending, text in files.items()}
+
     def _holds(self, name: str, text: str | None) -> bool:
         content = self._content(self.path / name)
         if content is None or text is None:
-            return text is None and (content is None or not _is_ours(name, content))
-        return (
-            content.replace(b"\r\n", b"\n") == text.encode()
-        )  # Git may check files out with CRLF.
+            return text is None and (content is None or not is_ours(name, content))
+        # Git may check files out with CRLF.
+        return content.replace(b"\r\n", b"\n") == text.encode()
 
     def _replace(self, files: Mapping[str, str | None]) -> None:
         """Each file is whole at all times, and none is replaced until all have been written."""
         changed = {name: text for name, text in files.items() if not self._holds(name, text)}
         for name in changed:
-            if (content := self._content(self.path / name)) and not _is_ours(name, content):
+            if (content := self._content(self.path / name)) and not is_ours(name, content):
                 message = "exists, and is not a report. Move it, or choose another `name` or --out."
-                raise AbtestError(Problem(message, file=str(self.path / name)))
+                raise file_refusal(self.path / name, message)
         drafts = {
             name: self.path / f".{name}.{os.getpid()}.tmp" for name, text in changed.items() if text
         }
@@ -149,6 +169,7 @@ class Folder:
             self.path.mkdir(parents=True, exist_ok=True)
             try:
                 for name, draft in drafts.items():
+                    draft.unlink(missing_ok=True)  # It could be a link to any other file.
                     draft.write_bytes(str(changed[name]).encode())
                 for name, draft in drafts.items():
                     draft.replace(self.path / name)
@@ -158,23 +179,15 @@ class Folder:
                 for draft in drafts.values():
                     draft.unlink(missing_ok=True)
         except OSError as error:
-            raise AbtestError(
-                Problem(f"cannot be written: {error.strerror}.", file=str(self.path))
-            ) from None
+            raise file_refusal(self.path, f"cannot be written: {error.strerror}.") from None
 
     @staticmethod
     def _content(file: Path) -> bytes | None:
         try:
+            if file.is_symlink():
+                refuse_link_out_of_root(file)
             return file.read_bytes()
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
-            raise AbtestError(
-                Problem(f"cannot be read: {error.strerror}.", file=str(file))
-            ) from None
-
-
-def _is_ours(name: str, content: bytes) -> bool:
-    if name.endswith(".json"):
-        return b'"spec_hash"' in content
-    return name.endswith(REFUSED) or SIGNATURE.encode() in content
+            raise file_refusal(file, f"cannot be read: {error.strerror}.") from None
