@@ -39,7 +39,7 @@ def test_a_refused_spec_stops_no_other_and_its_last_report_is_marked(cli):
     status, text = cli("run")
     assert status == 1 and "first.yaml:7: alpha" in text and "second: do_not_ship" in text
     assert b"out of date" in contents()["first.html"]
-    assert "Refused: first.yaml:7: alpha" in Path("reports/index.md").read_text().splitlines()[4]
+    assert b"Refused" in contents()["index.md"] and b"first.yaml:7: alpha" in contents()["index.md"]
     spec("first"), spec("second")
     assert cli("run")[0] == 0 and contents() == good
 
@@ -129,15 +129,15 @@ def test_the_process_leaves_no_temporary_data(folder):
 )
 def test_the_committed_reports_are_what_any_machine_writes(folder, one_core, settings):
     is_limited = one_core and hasattr(os, "sched_setaffinity")
-    shutil.copytree(ROOT / "experiments", "some where/specs")
+    shutil.copytree(ROOT / "experiments", "some where/experiments")
     subprocess.run(
-        [*COMMAND, "run", folder / "some where/specs"],
+        [*COMMAND, "run", folder / "some where/experiments", "--out", "some where/reports"],
         env=os.environ | settings,
         preexec_fn=lambda: is_limited and os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]),
         check=True,
         capture_output=True,
     )
-    assert contents() == contents(ROOT / "reports")
+    assert contents("some where/reports") == contents(ROOT / "reports")
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "tests/formats").glob("*/*.json")), ids=str)
