@@ -3,6 +3,7 @@
 import re
 
 from abtest.ingest.macros import NUMBER_MACROS
+from abtest.ingest.spellings import FILE_EMPTY_WORDS
 from abtest.query.clock import EARLIEST
 from abtest.query.dialect import DateStyle, DecimalMark, Dialect
 from abtest.query.relation import Column, StoredType
@@ -42,12 +43,20 @@ class DuckDialect(Dialect):
     def text(self, value: str) -> str:
         return " || CHR(0) || ".join(map(super().text, value.split("\0")))
 
+    def is_empty_word(self, text: str) -> str:
+        return f"LOWER(TRIM({text})) IN ({', '.join(map(self.text, FILE_EMPTY_WORDS))})"
+
+    def is_loose_number(self, text: str) -> str:
+        """What the cast takes for a number, and nobody else would: 1_2 and +-1."""
+        return f"(CONTAINS({text}, '_') OR CONTAINS({text}, '+-'))"
+
     def parse_number(self, text: str, mark: DecimalMark, priced: bool = False) -> str:
         # COALESCE stops at the plain cast, so a clean column never pays for the rest.
-        plain = f"TRY_CAST({text} AS DOUBLE)"
+        pointed = f"REPLACE({text}, ',', '.')" if mark == "," else text
+        is_spelt = self.is_loose_number(text)
         if mark in (",", None):
-            undotted = f"TRY_CAST(REPLACE({text}, ',', '.') AS DOUBLE)" if mark else plain
-            plain = f"CASE WHEN NOT CONTAINS({text}, '.') THEN {undotted} END"
+            is_spelt = f"({is_spelt} OR CONTAINS({text}, '.'))"
+        plain = f"CASE WHEN NOT {is_spelt} THEN TRY_CAST({pointed} AS DOUBLE) END"
         spelt = f"{NUMBER_MACROS[mark]}({text})"
         if not priced:
             spelt = f"CASE WHEN has_currency({text}) THEN 'inf'::DOUBLE ELSE {spelt} END"
@@ -98,5 +107,10 @@ def _stored_type(name: str) -> StoredType:
 
 def stored_column(name: str, type_name: str, sql: str | None = None) -> Column:
     sql, stored = sql or DIALECT.quote(name), _stored_type(type_name)
-    cell = f"CAST({sql} AS VARCHAR)" if stored == "text" else sql
-    return Column(name, cell, stored, is_single=type_name == "FLOAT")
+    if stored == "text":
+        sql = f"CAST({sql} AS VARCHAR)"
+    elif stored == "instant" and type_name.endswith("_NS"):  # Few functions take this type.
+        sql = f"CAST({sql} AS TIMESTAMPTZ)"
+    elif type_name == "INTERVAL":
+        sql, stored = f"EPOCH({sql})", "float"
+    return Column(name, sql, stored, is_single=type_name == "FLOAT")

@@ -5,19 +5,18 @@ None of the user's text reaches the query: columns are looked up, and literals a
 
 import re
 from array import array
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import product
 
 from sqlglot import exp
 
 from abtest.errors import KeyPath, refusal
 from abtest.ingest.functions import COMPARISONS, FUNCTIONS
+from abtest.ingest.letter_case import SoughtTexts
 from abtest.ingest.meaning import Meaning
 from abtest.ingest.reader import Reader, Value
 from abtest.ingest.syntax import Node, branches_of, parse
 from abtest.query import clock
-from abtest.query.relation import Column, Kind
+from abtest.query.relation import Kind
 from abtest.spec.values import read_duration
 from abtest.text import fold, shown
 
@@ -34,7 +33,7 @@ def compile_expression(
         into.sql = compiler.to(root, into.kind)
     except RecursionError:
         raise refusal("is nested too deeply. Write it more simply.", *key) from None
-    compiler.refuse_wrong_case()
+    into.rules += compiler.sought.rules()
     into.is_computed = True
 
 
@@ -42,8 +41,7 @@ class _Compiler:
     def __init__(self, meaning: Meaning, zero: bool, into: Value, root: Node) -> None:
         self.meaning, self.zero, self.into = meaning, zero, into
         self.reader, self.key, self.dialect = meaning.reader, meaning.key, meaning.dialect
-        self.sought: dict[tuple[Column, str], set[str]] = defaultdict(set)
-        """The quoted texts that each column is compared with, by their lower case."""
+        self.sought = SoughtTexts(meaning)
         # An expression that asks whether a column is empty has dealt with its empty cells.
         self.guarded = {
             fold(column.name)
@@ -51,21 +49,12 @@ class _Compiler:
             for column in guard.find_all(exp.Column)
         }
 
-    def note_sought(self, nodes: Sequence[Node]) -> None:
-        columns = [self.meaning.column(node) for node in nodes if isinstance(node, exp.Column)]
-        texts = [it.name for it in nodes if it.is_string and it.name.lower() != it.name.upper()]
-        for column, text in product(columns, texts):
-            if column.type == "text":
-                self.sought[column, text.lower()].add(text)
-
-    def refuse_wrong_case(self) -> None:
-        """Such a test holds for no row, which would pass for a metric of zeros."""
-        for (column, _), texts in self.sought.items():
-            if spelt := self.reader.spelling.other_case(column, texts):
-                raise self.meaning.refuse(
-                    f"column {shown(column.name)} never holds {shown(min(texts))}, but does hold "
-                    f"{shown(spelt)}. Case counts: write that, or compare lower() of the column."
-                )
+    def note_sought(self, nodes: Sequence[Node], operands: Sequence[str]) -> None:
+        """Of texts that are compared with each other for equality."""
+        texts = [node.name for node in nodes if node.is_string]
+        for node, sql in zip(nodes, operands, strict=True):
+            for text in texts:
+                self.sought.add(node, sql, text)
 
     def to(self, node: Node, kind: Kind) -> str:
         sql = self._to(node, kind)
@@ -125,6 +114,8 @@ class _Compiler:
         operands = self.operands(branches_of(node), kind)
         if len(operands) == 1:
             return operands[0]
+        if isinstance(node, exp.Nullif) and kind == "text":
+            self.note_sought(branches_of(node), operands)
         if isinstance(node, exp.Coalesce | exp.Nullif):
             return f"{node.key.upper()}({', '.join(operands)})"
         if kind == "text":
@@ -143,7 +134,7 @@ class _Compiler:
         if kind == "text" and operator in ("<", "<=", ">", ">="):
             first = self.dialect.by_code_point(first)
         elif kind == "text":
-            self.note_sought([left, right])
+            self.note_sought([left, right], [first, second])
             if operator == "=" and right.is_string and right.name.strip():
                 first = self.in_filter(left) or first
         return f"({first} {operator} {second})"
@@ -225,18 +216,18 @@ class _Compiler:
             kind = self.meaning.shared_kind([node.this, *node.expressions]) or "number"
             subject, *choices = self.operands([node.this, *node.expressions], kind)
             if kind == "text":
-                self.note_sought([node.this, *node.expressions])
+                self.note_sought([node.this, *node.expressions], [subject, *choices])
             return f"({subject} IN ({', '.join(choices)}))"
         if type(node) not in _PATTERNS:
             raise self.meaning.not_allowed(node)
         if not (node.expression and node.expression.is_string):
             raise self.meaning.refuse("a pattern must be text in single quotes.")
-        pattern = self.dialect.text(_PATTERNS[type(node)](node.expression.name.replace("!", "!!")))
+        pattern = _PATTERNS[type(node)](node.expression.name.replace("!", "!!"))
         subject = self.to(node.this, "text")
         if isinstance(node, exp.ILike):
-            subject, pattern = (self.dialect.recased("LOWER", it) for it in (subject, pattern))
-        # A named escape, as a backslash is one by default on some engines only.
-        return f"({subject} LIKE {pattern} ESCAPE '!')"
+            return self.sought.like(subject, pattern, any_case=True)
+        self.sought.add(node.this, subject, node.expression.name, pattern)
+        return self.sought.like(subject, pattern)
 
 
 def _literally(text: str) -> str:

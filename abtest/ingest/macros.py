@@ -1,6 +1,14 @@
 """DuckDB macros for the cells that are not plain: numbers and times as people spell them."""
 
-from abtest.ingest.spellings import CLOCK, CURRENCY, EITHER_MARK, ZONES, number_pattern
+from abtest.ingest.spellings import (
+    CLOCK,
+    CURRENCY,
+    DURATION,
+    DURATION_SECONDS,
+    EITHER_MARK,
+    ZONES,
+    number_pattern,
+)
 from abtest.query.dialect import DecimalMark, Dialect
 
 _WEEKDAY_OR_ORDINAL = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? *|([0-9])(st|nd|rd|th)\b"
@@ -27,9 +35,19 @@ def macros(dialect: Dialect) -> list[str]:
     numbers = {
         f"{name}(x)": f"CASE WHEN x IS NULL OR {dialect.is_empty_word('x')} THEN NULL "
         f"{readings.get(str(mark)) or ' '.join([either, *readings.values()])} "
-        "WHEN bare_number(x) = '-' THEN 0 ELSE 'inf'::DOUBLE END"  # Accounts write 0 as $-.
+        "WHEN bare_number(x) = '-' THEN 0 "  # Accounts write 0 as $-.
+        "ELSE COALESCE(seconds_in(x), 'inf'::DOUBLE) END"
         for mark, name in NUMBER_MACROS.items()
     }
+    groups = [f"part_{index}" for index in range(len(DURATION_SECONDS))]
+    seconds = " + ".join(
+        f"{size} * CAST('0' || d.{group} AS DOUBLE)"
+        for group, size in zip(groups, DURATION_SECONDS, strict=True)
+    )
+    duration = (
+        f"LIST_TRANSFORM([REGEXP_EXTRACT(TRIM(x), {dialect.text(DURATION)}, {groups})], LAMBDA d: "
+        f"CASE WHEN d.part_3 || d.part_6 <> '' THEN {seconds} END)[1]"
+    )
     parts = f"REGEXP_EXTRACT(x, {dialect.text(CLOCK)}, ['hour', 'rest', 'half', 'zone'])"
     hour = (
         "CASE WHEN clock.half = '' THEN clock.hour ELSE CAST(TRY_CAST(clock.hour AS INT) % 12 "
@@ -45,6 +63,7 @@ def macros(dialect: Dialect) -> list[str]:
     zone = f"CASE UPPER(clock.zone) {offsets} ELSE CASE WHEN NOT {unknown} THEN {zone} END END"
     bodies = {
         "bare_number(x)": bare,
+        "seconds_in(x)": duration,
         **numbers,
         "has_currency(x)": dialect.matches("x", CURRENCY),
         "date_part_of(x)": f"TRIM({dialect.replace_all('x', CLOCK, '')})",

@@ -10,6 +10,7 @@ from sqlglot import exp
 from abtest.errors import AbtestError, KeyPath, refusal
 from abtest.ingest.functions import FUNCTIONS, LISTED
 from abtest.ingest.reader import FALSE_WORDS, TRUE_WORDS, Reader
+from abtest.ingest.spellings import seconds_in
 from abtest.ingest.syntax import Node, branches_of
 from abtest.query.dialect import PLAIN_NUMBER
 from abtest.query.relation import Column, Kind
@@ -87,6 +88,8 @@ class Meaning:
         is_ordering = isinstance(nodes[0].parent, _ORDERINGS)
         if kind == "number" and quoted and not is_ordering:
             return "text"
+        if kind == "number" and any(":" in text and seconds_in(text) is None for text in quoted):
+            return "text"  # A time of day, such as '12:00', which is in order as text.
         if is_ordering and kind in ("number", "time"):  # As text, 20 would come before 3.
             return kind
         return kind if all(self.literal(text, kind) for text in quoted) else "text"
@@ -105,6 +108,8 @@ class Meaning:
 
     def literal(self, text: str, kind: Kind | None) -> str | None:
         """None when the text is not of that kind."""
+        if kind == "number" and (seconds := seconds_in(text)) is not None:
+            return self.dialect.number(seconds)
         if kind == "number":
             is_number = re.fullmatch(PLAIN_NUMBER, text) and abs(float(text)) < LARGEST
             return self.dialect.number(float(text)) if is_number else None

@@ -27,6 +27,7 @@ TRUE_WORDS = ("1", "true", "yes", "y", "t", "1.0", "1,0", "1.00", "1,00")
 FALSE_WORDS = ("0", "false", "no", "n", "f", "0.0", "0,0", "0.00", "0,00")
 
 _HAS_OFFSET = r"[0-9]:[0-9][0-9].*([zZ]|[A-Za-z]{3}|[-+][0-9][0-9](:?[0-9][0-9])?) *$"
+_MAY_HOLD_NAN = ("text", "float", "decimal")
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("integer", "float", "decimal"), "number"),
     **dict.fromkeys(("date", "timestamp", "instant"), "time"),
@@ -42,15 +43,15 @@ class Spelling(Protocol):
     def date_style(self, column: Column) -> DateStyle | None:
         """None when the times are numbers."""
 
+    def respelt_time(self, column: Column) -> str:
+        """SQL for the cells, with any rare spelling of times turned into a common one."""
+
     def is_numbered(self, column: Column) -> bool:
         """Whether most cells hold a digit."""
 
     def has_currency(self, column: Column) -> bool: ...
     def look_further(self, column: Column) -> bool:
-        """Whether later cells have currency signs, which the first lacked. They then count too."""
-
-    def other_case(self, column: Column, texts: set[str]) -> str | None:
-        """Of texts that differ only in case: how the column spells them, if it holds none."""
+        """Whether later cells have signs or marks that the first lacked. They then count too."""
 
 
 class Rule(NamedTuple):
@@ -234,7 +235,7 @@ class Reader:
             )
             if column.type == "integer":
                 self.integers.add(alias)
-            if column.type in ("text", "float"):
+            if column.type in _MAY_HOLD_NAN:
                 self._keeping_nan[alias] = self._parsed_number(column, whole)
                 broken = f"ABS({alias}) >= {self.dialect.number(LARGEST)}"
                 into.rules.append(Rule(broken, key, message, cell=column))
@@ -273,7 +274,7 @@ class Reader:
 
     def _number(self, column: Column, whole: bool = False) -> str:
         sql = self._parsed_number(column, whole)
-        if column.type in ("text", "float"):  # NaN is how data frames write an empty cell.
+        if column.type in _MAY_HOLD_NAN:  # NaN is how data frames write an empty cell.
             return f"NULLIF({sql}, {self.dialect.number(float('nan'))})"
         return sql
 
@@ -311,10 +312,12 @@ class Reader:
             moment = dialect.microseconds(column.sql, column.type)
             return moment if column.type == "instant" else local(moment)
         if column.type == "text" and (style := self.spelling.date_style(column)):
-            parsed = self._step(dialect.parse_time(column.sql, style))
+            text = self.spelling.respelt_time(column)
+            text = text if text == column.sql else self._step(text)
+            parsed = self._step(dialect.parse_time(text, style))
             moment, present = local(parsed), f"NOT {dialect.is_empty_word(column.sql)}"
             if moment != parsed:
-                zoned = dialect.matches(column.sql, _HAS_OFFSET)
+                zoned = dialect.matches(text, _HAS_OFFSET)
                 moment = f"CASE WHEN {zoned} THEN {parsed} ELSE {moment} END"
         else:
             number = self._step(self._number(column))

@@ -6,9 +6,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from abtest.errors import refusal
+from abtest.ingest.duckdb_dialect import DuckDialect
 from abtest.ingest.reader import FALSE_WORDS, TRUE_WORDS
-from abtest.ingest.spellings import CURRENCY, EITHER_MARK, NUMERIC_DATE, number_pattern
-from abtest.query.dialect import EMPTY_WORDS, PLAIN_NUMBER, DateStyle, DecimalMark
+from abtest.ingest.spellings import (
+    CURRENCY,
+    EITHER_MARK,
+    FILE_EMPTY_WORDS,
+    NUMERIC_DATE,
+    TIME_RESPELLINGS,
+    number_pattern,
+    seconds_in,
+)
+from abtest.query.dialect import PLAIN_NUMBER, DateStyle, DecimalMark
 from abtest.query.relation import Column, Kind, Relation, select
 from abtest.spec.models import Source, source_key
 from abtest.text import shown
@@ -17,7 +26,7 @@ if TYPE_CHECKING:
     from abtest.measure.session import Session
 
 _SAMPLE_ROWS = 500
-_EMPTY = frozenset(EMPTY_WORDS)
+_EMPTY = frozenset(FILE_EMPTY_WORDS)
 _TIME = re.compile(
     rf"\d{{4}}[-/.]\d\d?[-/.]\d|{NUMERIC_DATE}|.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
     r"[a-z]*\b.*\d\d|.*\d[- ](jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)",
@@ -75,6 +84,9 @@ class SampledSpelling:
             self._styles[column] = self._date_style(column)
         return self._styles[column]
 
+    def respelt_time(self, column: Column) -> str:
+        return self._respelt(column)[0]
+
     def is_numbered(self, column: Column) -> bool:
         cells = self._filled(column)[:50]
         return 2 * sum(cell.translate(_NO_DIGITS) != cell for cell in cells) >= len(cells)
@@ -85,27 +97,26 @@ class SampledSpelling:
     def look_further(self, column: Column) -> bool:
         if column.type != "text" or self.kind(column) != "number" or self.has_currency(column):
             return False
-        self._cells[column] += self._some(
-            column, self.session.dialect.matches(column.sql, CURRENCY)
-        )
+        later = self._some(column, self.session.dialect.matches(column.sql, CURRENCY))
+        if self._may_be_grouped(column):
+            later += self._some(column, self.session.dialect.matches(column.sql, "[0-9][.,][0-9]"))
+        self._cells[column] += later
         self._marks.pop(column, None)
-        return self.has_currency(column)
+        return bool(later) and (self.has_currency(column) or not self._may_be_grouped(column))
 
-    def other_case(self, column: Column, texts: set[str]) -> str | None:
-        if texts.intersection(self._sampled(column)):
-            return None
-        dialect, cell = self.session.dialect, f"TRIM({column.sql})"
-        lower = dialect.recased("LOWER", cell), dialect.recased("LOWER", dialect.text(min(texts)))
-        alike = self._some(column, " = ".join(lower), 1)
-        if not alike or alike[0] in texts:
-            return None
-        exact = f"{cell} IN ({', '.join(map(dialect.text, sorted(texts)))})"
-        return None if self._some(column, exact, 1) else alike[0]
+    def _may_be_grouped(self, column: Column) -> bool:
+        """Whether every cell so far is whole and under 1000, so that a later 1.006 is in doubt."""
+        return all(cell.isdigit() and len(cell) <= 3 for cell in map(_bare, self._filled(column)))
 
     def _mark(self, column: Column, whole: bool) -> DecimalMark:
         cells, delimiters = self._filled(column), self.relation.delimiters
         if {",", ";"} <= delimiters:  # The files come from different locales.
             return None
+        if cells and self._may_be_grouped(column):
+            if not self.relation.is_large:
+                cells += self._some(column, f"{column.sql} LIKE '%.%'")
+            elif any(len(_bare(cell)) == 3 for cell in cells):
+                return None  # Spares a scan. A later 1.006 breaks a rule, and is then looked at.
         # Stored numbers have a point in any locale, so beside them only commas tell.
         with_commas = [cell for cell in cells if "," in cell]
         if column.number and _shown_mark(with_commas) == ",":
@@ -117,20 +128,35 @@ class SampledSpelling:
         if not (commas or ";" in delimiters):
             if unclear and self._looks_european(cells):
                 return None
+            if unclear and (whole or _look_grouped(cells)):
+                return _shown_mark(self._telling(column))
             # A late 1,234 among whole numbers is a thousand only where commas also part the cells.
             return "." if "," in delimiters and not unclear else "unseen"
-        if unclear:
-            dialect = self.session.dialect
-            telling = f"{dialect.matches(column.sql, '[.,]')} AND NOT " + dialect.matches(
-                column.sql, "^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"
-            )
-            if mark := _shown_mark(self._some(column, telling)) or _shown_mark(self._every_cell):
-                return mark
+        if unclear and (
+            mark := _shown_mark(self._telling(column)) or _shown_mark(self._every_cell)
+        ):
+            return mark
         if any("." in cell for cell in unclear):
             return None
         # Had the comma been a decimal mark, the other numbers would have had one too.
         groups = whole or len(unclear) < len(cells) or any(cell[0] in "$£" for cell in cells)
         return "." if commas and "," in delimiters and groups else None
+
+    def _telling(self, column: Column) -> list[str]:
+        """Cells from anywhere in the column that have a mark, and can be read in only one way."""
+        matches = self.session.dialect.matches
+        unclear = matches(column.sql, "^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$")
+        return self._some(column, f"{matches(column.sql, '[.,]')} AND NOT {unclear}")
+
+    def _respelt(self, column: Column) -> tuple[str, list[str]]:
+        """The column's SQL and its first cells, after the respellings that those cells need."""
+        sql, cells, dialect = column.sql, self._filled(column), self.session.dialect
+        if isinstance(dialect, DuckDialect) and not self.source.date_format:
+            for pattern, replacement in TIME_RESPELLINGS:
+                if any(map(re.compile(pattern).search, cells)):
+                    cells = [re.sub(pattern, replacement, cell).strip() for cell in cells]
+                    sql = f"TRIM({dialect.replace_all(f'TRIM({sql})', pattern, replacement)})"
+        return sql, cells
 
     def _looks_european(self, cells: list[str]) -> bool:
         has_decimal_commas = _shown_mark([it for it in self._every_cell if "," in it]) == ","
@@ -139,7 +165,7 @@ class SampledSpelling:
     def _date_style(self, column: Column) -> DateStyle | None:
         if self.source.date_format:
             return DateStyle(pattern=self.source.date_format)
-        cells = self._filled(column)
+        sql, cells = self._respelt(column)
         if cells and all(_DATE_AND_HOUR.fullmatch(cell) for cell in cells):
             return DateStyle(pattern="%Y%m%d%H")
         if cells and all(_PLAIN.fullmatch(cell) for cell in cells[:20]):
@@ -149,7 +175,7 @@ class SampledSpelling:
             return DateStyle()
         dialect, gap, above_12 = self.session.dialect, "[-/. ]+", "(1[3-9]|[23][0-9])"
         day_first, month_first = (
-            self._some(column, dialect.matches(column.sql, f"^[^0-9]*{start}{gap}[0-9]"), 1)
+            self._some(column, dialect.matches(sql, f"^[^0-9]*{start}{gap}[0-9]"), 1)
             for start in (f"{above_12}{gap}[0-9][0-9]?", f"[0-9][0-9]?{gap}{above_12}")
         )
         # Dots are day-first everywhere. With dashes, 24-03-15 could also start with its year.
@@ -212,6 +238,17 @@ def _pattern_of(example: str, day_first: bool) -> str | None:
     return gap.join([*day, "%Y" if len(year) == 4 else "%y"]) + clock * bool(minutes)
 
 
+def _look_grouped(cells: list[str]) -> bool:
+    """Whether whole numbers beside ones like 1.020 suggest that the dot parts thousands."""
+    bare = [_bare(cell) for cell in cells]
+    wholes = [int(cell) for cell in bare if cell.isdecimal() and len(cell) < 20]
+    if not wholes or max(wholes) >= 1000:
+        return False
+    # Whatever drops the zeros of 2.000 would have dropped that of 1.020 too.
+    dotted = [cell for cell in bare if _EITHER.match(cell)]
+    return max(wholes) >= 100 or any(cell.endswith("0") for cell in dotted)
+
+
 def _signs(cells: list[str]) -> list[str]:
     return sorted(set(re.findall(CURRENCY, " ".join(cells).translate(_NO_DIGITS))))
 
@@ -223,8 +260,10 @@ def _bare(cell: str) -> str:
 
 
 def _kind_of(cell: str) -> Kind:
-    if _PLAIN.fullmatch(cell):
+    if _PLAIN.fullmatch(cell) or (cell[-1:].isdigit() and seconds_in(cell) is not None):
         return "number"
+    if re.match(r"\d{8}T\d{4}|\d{4}[年년]", cell):
+        return "time"
     if _POINT.match(_bare(cell)) or _COMMA.match(_bare(cell)):
         return "time" if re.match(r"\d+-\d+-\d", cell) else "number"
     if cell.lower() in TRUE_WORDS + FALSE_WORDS:

@@ -134,4 +134,4 @@ def _steadiness(first: _Counts, second: _Counts) -> float:
 def _log_density(moves: _Counts, variances: _Counts) -> _Counts:
     """Student's t, up to a constant. Its tails keep one corrected day from deciding."""
     tails = (_TAIL_DEGREES + 1) * np.log1p(moves**2 / (_TAIL_DEGREES * variances))
-    return -(np.log(variances) + tails) / 2
+    return np.asarray(-(np.log(variances) + tails) / 2)

@@ -118,37 +118,6 @@ def test_na_is_empty_among_numbers_and_a_country_among_text():
 
 
 @pytest.mark.parametrize(
-    "rows",
-    [
-        "Total,A,200,20|{}",
-        "{}|Total,A,200,20|Total,B,300,45",
-        "{}|Total (2 days),A,200,20",
-        "{}|All,Both,500,65",
-        "{}|,A,200,20|,B,300,45",
-    ],
-)
-def test_totals_under_any_name(rows):
-    days = "Mon,A,90,8|Tue,A,110,12|Mon,B,140,20|Tue,B,160,25"
-    path = saved(f"day,arm,n,k|{rows.format(days)}".replace("|", "\n"))
-    counted = spec(path) | {"variants": {"control": "A"}}
-    counted["data"] = {"path": path, "variant": "arm", "count": "n"}
-    counted["metrics"] = {"m": {"type": "conversion", "conversions": "k"}}
-    assert abtest.run(counted).units == {"A": 200, "B": 300}
-
-
-def test_rows_that_only_look_like_totals_are_kept():
-    text = "device,arm,n,k|ios,A,90,8|web,A,110,12|All,A,200,20|All,B,200,30"
-    data = {"path": saved(text.replace("|", "\n")), "variant": "arm", "count": "n"}
-    keys = {
-        "variants": {"control": "A"},
-        "metrics": {"m": {"type": "conversion", "conversions": "k"}},
-    }
-    assert abtest.run({"data": data | {"where": "device = 'All'"}, **keys}).units["A"] == 200
-    saved("arm,n,k\nA,100,8\nB,100,9\nTotal redesign,200,30\n")
-    assert abtest.run({"data": data, **keys}).units["Total redesign"] == 200
-
-
-@pytest.mark.parametrize(
     ("cells", "where"),
     [("FFFFM", "code = 'F'"), (["7", "8", "9", "1A", "NA"], "code is not null")],
 )

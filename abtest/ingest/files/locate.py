@@ -3,6 +3,7 @@
 import glob
 import gzip
 import math
+import posixpath
 import re
 import zipfile
 import zlib
@@ -27,6 +28,17 @@ _FORMATS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), "workbook"),
 }
 _KNOWN = "CSV, TSV, Parquet, JSON, JSON Lines or xlsx, perhaps gzipped or zipped"
+_NOT_DATA = re.compile(
+    r"""(^|/)(
+        \.[^./] | ~\$ | __MACOSX/ | (thumbs\.db|desktop\.ini)$
+        | _(temporary|te?mp|staging|spark_metadata|checkpoints?|logs|impala_insert_staging)\b[^/=]*/
+        | __magic[^/]*/ | _(success|failed|(common_)?metadata)$ | _(started|committed)_
+        | (readme[^/.]*|licen[cs]e|notes|changelog)(\.txt)?$ | _?manifest(\.json)?$
+    )
+    | (\.(crc|tmp|inprogress|_copying_|md|rst|pdf|docx|png|py|sql|ipynb|ya?ml)|_\$folder\$)$""",
+    re.IGNORECASE | re.VERBOSE,
+)
+"""What systems, unfinished jobs and people leave beside data files."""
 
 
 class DataFile(NamedTuple):
@@ -93,11 +105,15 @@ def _expand(pattern: str, folders: Sequence[Path], key: KeyPath) -> list[tuple[P
             inside = f"{glob.escape(pattern.rstrip('/'))}/**/*"
             search = inside if (folder / pattern).is_dir() else pattern
             names = sorted(glob.glob(search, root_dir=folder, recursive=True))  # noqa: PTH207
-            names = [name for name in names if (folder / name).is_file() and _is_data(name)]
+            # A folder that the spec spells out is wanted, whatever its name.
+            spelt = re.split(r"[^/]*[*?[]", posixpath.normpath(search))[0]
+            names = [Path(name).as_posix() for name in names]
+            names = [name for name in names if _is_data(name.removeprefix(spelt))]
+            names = [name for name in names if (folder / name).is_file()]
             # A day with no events may leave a file with nothing in it.
             names = [name for name in names if (folder / name).stat().st_size > 4] or names
             if names:
-                return [(folder / name, Path(name).as_posix()) for name in names]
+                return [(folder / name, name) for name in names]
         beside = (folders[0] / pattern).parent
         nearby = sorted(path.name for path in beside.iterdir()) if beside.is_dir() else []
     except OSError as error:
@@ -108,10 +124,7 @@ def _expand(pattern: str, folders: Sequence[Path], key: KeyPath) -> list[tuple[P
 
 
 def _is_data(name: str) -> bool:
-    """Leaves out what Spark, macOS and Excel put beside data files."""
-    return not re.search(
-        r"(^|/)(__MACOSX/|_(SUCCESS$|started_|committed_)|_(common_)?metadata$|\.[^./]|~\$)", name
-    )
+    return not _NOT_DATA.search(name.replace("\\", "/"))
 
 
 def _suffix(name: str) -> str:

@@ -23,6 +23,8 @@ def parquet_scans(every_file: Sequence[DataFile], fetch: Fetch) -> list[Scan]:
         paths = path_list([file.path for file in files])
         call = f"read_parquet({paths}, union_by_name=true, hive_partitioning=false)"
         columns = _with_fields(call, "", "", fetch)
+        if any(column.type == "timestamp" for column in columns):
+            columns = _with_instants(columns, paths, fetch)
         every = [fold(column.name) for column in columns if column.sql.count('"."') == 0]
         columns += _partition_columns(files, {fold(column.name) for column in columns})
         scan = Scan(call, files[0].name, variant, columns, file_place(indices))
@@ -43,6 +45,18 @@ def _with_fields(call: str, name: str, sql: str, fetch: Fetch) -> list[Column]:
         if not name and type_name.startswith("STRUCT(") and type_name.endswith(")"):
             columns += _with_fields(call, f"{own}.", f"{quoted}.", fetch)
     return columns
+
+
+def _with_instants(columns: list[Column], paths: str, fetch: Fetch) -> list[Column]:
+    """Spark and Hive store times in UTC as INT96, which has no way to say so."""
+    stored = f"SELECT DISTINCT name FROM parquet_schema({paths}) WHERE type = 'INT96'"
+    names = tuple(DIALECT.quote(name) for (name,) in fetch(stored))
+    return [
+        column._replace(type="instant")
+        if column.type == "timestamp" and column.sql.endswith(names)
+        else column
+        for column in columns
+    ]
 
 
 def _partition_columns(files: Sequence[DataFile], taken: set[str]) -> list[Column]:

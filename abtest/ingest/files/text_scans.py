@@ -1,6 +1,7 @@
 """How DuckDB reads CSV, JSON and tidied files, with nothing left for it to guess."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -8,11 +9,15 @@ from abtest.ingest.duckdb_dialect import DIALECT
 from abtest.ingest.files.locate import DataFile
 from abtest.ingest.files.parts import Part
 from abtest.ingest.files.scans import Fetch, Scan, file_place, path_list
+from abtest.ingest.spellings import TOTAL, TOTAL_INITIALS
 from abtest.query.relation import Column, when
-from abtest.text import TOTAL, TOTAL_INITIALS, fold
+from abtest.text import fold
 
 _PINNED = "auto_detect=false, hive_partitioning=false, compression='none'"
 _MOST_KEYS = 50_000
+_MOST_COLUMNS = 1000
+_MOST_REPEATS = 500
+"""Of a group, within what a regular expression allows."""
 
 
 def text_scans(
@@ -29,15 +34,21 @@ def text_scans(
     for indices in groups.values():
         alike, file = [parts[index] for index in indices], files[indices[0]]
         paths, part = path_list([it.path for it in alike]), alike[0]
-        kinds = ["DOUBLE" if fold(name) in numbers else "VARCHAR" for name in part.names]
+        is_loose = any(it.has_loose_numbers for it in alike)
+        parsed = frozenset() if is_loose else numbers
+        kinds = ["DOUBLE" if fold(name) in parsed else "VARCHAR" for name in part.names]
         place, where = file_place(indices), "TRUE"
         if part.format == "tidy":
             (call, columns), place = _tidy(paths, alike, kinds), "place"
         elif part.format == "csv":
             call, columns = _csv(paths, part, kinds)
-            where = _stopping_at_odd_rows(part.names, kinds, wanted)
+            where = _stopping_at_odd_rows(alike, kinds, wanted)
+            if part.quoted and any(it.has_open_quotes for it in alike):
+                where += f" AND {_stopping_at_stray_quotes(part, kinds)}"
         else:
             call, columns = _json(paths, part, kinds)
+        if is_loose:
+            columns = [_as_number(it) if fold(it.name) in numbers else it for it in columns]
         scans.append(Scan(call, file.name, file.variant, columns, place, where))
     return scans
 
@@ -54,7 +65,17 @@ def with_keys(part: Part, fetch: Fetch) -> Part | None:
         return None
     names = {name for name, _ in found}
     distinct = len(set(map(fold, names))) == len(names) and all(names)
-    return part._replace(names=tuple(sorted(names))) if names and distinct else None
+    return (
+        part._replace(names=tuple(sorted(names)))
+        if 0 < len(names) <= _MOST_COLUMNS and distinct
+        else None
+    )
+
+
+def _as_number(column: Column) -> Column:
+    """Fails at a cell that is no plain number, as the file's reader would but for 1_2."""
+    cell = f"CASE WHEN {DIALECT.is_loose_number(column.sql)} THEN '?' ELSE {column.sql} END"
+    return column._replace(sql=DIALECT.double(cell))
 
 
 def _tidy(paths: str, parts: Sequence[Part], kinds: Sequence[str]) -> tuple[str, list[Column]]:
@@ -111,18 +132,37 @@ def _quoting(quoted: bool) -> str:
 
 
 def _stopping_at_odd_rows(
-    names: Sequence[str], kinds: Sequence[str], wanted: frozenset[str]
+    parts: Sequence[Part], kinds: Sequence[str], wanted: frozenset[str]
 ) -> str:
     """A condition that fails at what may be an empty row, a total or another header."""
+    names = parts[0].names
     # Testing every column would parse those that nothing uses.
     used = [at for at, name in enumerate(names) if not at or fold(name) in wanted]
     blanks = [f"COALESCE(TRIM(n{at}), '') = ''" for at in used if kinds[at] == "VARCHAR"]
     blanks += [f"n{at} IS NULL" for at in used if kinds[at] != "VARCHAR"]
     odd, unusual = " AND ".join(blanks), "n0 IS NULL"
     if kinds[0] == "VARCHAR":
-        header, total = DIALECT.text(names[0]), DIALECT.text(TOTAL.pattern)
-        odd += f" OR TRIM(n0) = {header} OR REGEXP_FULL_MATCH(TRIM(n0), {total}, 'i')"
-        letters = f" \t{TOTAL_INITIALS}{TOTAL_INITIALS.upper()}{names[0][:1]}"
-        initials = ", ".join(str(ord(it)) for it in sorted(set(letters)))
-        unusual += f" OR UNICODE(n0) IN ({initials})"  # Cheap, and rules out most rows.
+        headers = sorted({fold(name) for name in names if name})
+        start = """LOWER(TRIM(n0, ' \t\ufeff"'))"""
+        odd += f" OR {start} IN ({', '.join(map(DIALECT.text, headers or ['']))})"
+        # Cheap, and rules out most rows.
+        letters = f" \t\ufeff{names[0][:1]}"
+        if not all(part.has_total_labels for part in parts):
+            odd += f" OR REGEXP_FULL_MATCH({start}, {DIALECT.text(TOTAL)})"
+            letters += TOTAL_INITIALS
+        letters += "".join(name[:1] for name in names[1:])
+        initials = sorted(set(map(ord, letters.lower() + letters.upper())))
+        unusual += f" OR (n0 NOT BETWEEN '0' AND ':' AND UNICODE(n0) IN {tuple(initials)})"
     return f"CASE WHEN {unusual} THEN CASE WHEN {odd} THEN ERROR('') END END IS NULL"
+
+
+def _stopping_at_stray_quotes(part: Part, kinds: Sequence[str]) -> str:
+    """A condition that fails at a cell whose first and last lines are the ends of two rows."""
+    delimiter, tests = re.escape(part.delimiter or "\t"), []
+    cell = f"[^{delimiter}\n]*"
+    for at in (at for at, kind in enumerate(kinds) if kind == "VARCHAR"):
+        after, before = (min(count, _MOST_REPEATS) for count in (len(kinds) - 1 - at, at))
+        ends = f"^({cell}{delimiter}){{{after},}}{cell}\n(?s:.*\n)?({cell}{delimiter}){{{before},}}"
+        shaped = DIALECT.matches(f"n{at}", f"{ends}{cell}$")
+        tests.append(f"WHEN CONTAINS(n{at}, CHR(10)) AND {shaped} THEN ERROR('')")
+    return f"CASE {' '.join(tests)} END IS NULL" if tests else "TRUE"
