@@ -13,7 +13,7 @@ from tempfile import NamedTemporaryFile
 from typing import IO, NamedTuple
 
 from abtest.errors import KeyPath, refusal, suggest
-from abtest.root import refuse_outside_root
+from abtest.root import is_inside_root, refuse_outside_root
 from abtest.spec.loader import LoadedSpec
 from abtest.spec.models import Source, source_key
 from abtest.text import shown
@@ -97,8 +97,12 @@ def _expand(pattern: str, folders: Sequence[Path], key: KeyPath) -> list[tuple[P
     if "://" in pattern:
         raise refusal("must be a local file. Download it first, or use `connection`.", *key)
     pattern = pattern.replace("\\", "/")
+    # Outside the root, nothing may be listed or suggested either.
+    permitted = [folder for folder in folders if is_inside_root(folder / pattern)]
+    if not permitted:
+        refuse_outside_root(folders[0] / pattern, *key)
     try:
-        for folder in folders:
+        for folder in permitted:
             # A file that has this very name wins, so that d[1].csv does not mean d1.csv.
             if (folder / pattern).is_file():
                 return [(folder / pattern, pattern)]
@@ -114,8 +118,9 @@ def _expand(pattern: str, folders: Sequence[Path], key: KeyPath) -> list[tuple[P
             names = [name for name in names if (folder / name).stat().st_size > 4] or names
             if names:
                 return [(folder / name, name) for name in names]
-        beside = (folders[0] / pattern).parent
-        nearby = sorted(path.name for path in beside.iterdir()) if beside.is_dir() else []
+        beside = (permitted[0] / pattern).parent
+        is_listed = is_inside_root(beside) and beside.is_dir()
+        nearby = sorted(path.name for path in beside.iterdir()) if is_listed else []
     except OSError as error:
         raise refusal(f"{shown(pattern)} cannot be read: {error.strerror}.", *key) from None
     nearby = [name for name in nearby if _suffix(name) in (*_FORMATS, ".zip", ".gz")]
