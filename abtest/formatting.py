@@ -45,10 +45,9 @@ def size(threshold: Size, style: str) -> str:
     return difference(threshold.amount, style)
 
 
-def p_value(p: float, digits: int = 3) -> str:
-    if p < 1e-15:
-        return "<1e-15"
-    return f"{p:.1e}" if p < 1e-4 else number(p, digits)
+def p_value(p: float, digits: int = 3, least: float = 1e-4) -> str:
+    """Never with an exponent: below `least`, it says only that."""
+    return f"<{number(least)}" if p < least else number(p, digits)
 
 
 def p_equals(p: float) -> str:

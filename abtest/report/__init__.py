@@ -11,7 +11,7 @@ def notebook_html(result: Result) -> str:
 
     from abtest.report.render import Renderer
 
-    page = escape(Renderer().report(result.rounded())[".html"])
+    page = escape(Renderer().lone_page(result.rounded()))
     style = "width:100%;height:40rem;border:0"
     return (
         f'<iframe title="{escape(result.name)}" sandbox style="{style}" srcdoc="{page}"></iframe>'

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from abtest import __version__, stable_json
 from abtest.errors import AbtestError, Problem, suggest
-from abtest.report import SIGNATURE, markdown
+from abtest.report import SIGNATURE, markdown, prose
 from abtest.report.index import IndexRow
 from abtest.report.view import ReportView
 from abtest.result import Result
@@ -24,8 +24,8 @@ _BUILT_IN = "abtest/"
 class Renderer:
     def __init__(self, overrides: Path | None = None) -> None:
         self.overrides = overrides
-        self._markup = self._environment(autoescape=True)
-        self._markdown = self._environment(finalize=_as_markdown)
+        self._markup = self._environment(prose.html, autoescape=True)
+        self._markdown = self._environment(prose.as_markdown, finalize=_as_markdown)
 
     def require_overrides(self) -> None:
         if not (self.overrides and any((self.overrides / name).is_file() for name in TEMPLATES)):
@@ -35,9 +35,15 @@ class Renderer:
     def report(self, result: Result) -> dict[str, str]:
         """Each file's text, by its ending, for a result that has been rounded."""
         view = ReportView(result)
-        endings = [".html", ".md"] + [".svg"] * bool(view.charted)
-        files = {it: self._render(f"report{it}.j2", view=view, result=result) for it in endings}
-        return {".json": stable_json.dumps(result), **files}
+        files = {".json": stable_json.dumps(result)}
+        for ending in (".html", ".md", ".svg") if view.charted else (".html", ".md"):
+            files[ending] = self._render(f"report{ending}.j2", view=view, result=result)
+        return files
+
+    def lone_page(self, result: Result) -> str:
+        """The HTML of a report that lies in no folder."""
+        view = ReportView(result, has_index=False)
+        return self._render("report.html.j2", view=view, result=result)
 
     def index(self, rows: list[IndexRow]) -> dict[str, str]:
         return {it: self._render(f"index{it}.j2", rows=rows) for it in (".html", ".md")}
@@ -66,7 +72,7 @@ class Renderer:
                 Problem(message, (), str(path), getattr(error, "lineno", None))
             ) from None
 
-    def _environment(self, **options: Any) -> jinja2.Environment:
+    def _environment(self, sentence: Callable[[str], Markup], **options: Any) -> jinja2.Environment:
         built_in = jinja2.PrefixLoader({_BUILT_IN[:-1]: jinja2.PackageLoader("abtest")})
         options |= {"trim_blocks": True, "lstrip_blocks": True, "undefined": jinja2.StrictUndefined}
         environment: jinja2.Environment
@@ -82,6 +88,7 @@ class Renderer:
                 loader=built_in, bytecode_cache=cache, auto_reload=False, **options
             )
         environment.filters["link"] = lambda name: Markup(quote(name, safe=""))
+        environment.filters |= {"prose": sentence, "wrappable": prose.wrappable}
         return environment
 
 

@@ -1,131 +1,93 @@
 """One experiment as templates see it: every word chosen and every number rounded."""
 
 from collections.abc import Iterator
-from functools import cached_property, partial
-from typing import NamedTuple
+from functools import cached_property
 
 import yaml
-from markupsafe import Markup
 
 from abtest import formatting
-from abtest.report import charts, wording
-from abtest.report.details import MetricDetails, Table, metric_details
-from abtest.report.scorecard import Block, segment_block, totals_block
+from abtest.report import standing, wording
+from abtest.report.breakdowns import Breakdown, breakdowns_of
+from abtest.report.details import MetricDetails, metric_details
+from abtest.report.outlook import Outlook, outlook_of
+from abtest.report.scorecard import Block, on_shared_scales, totals_block
+from abtest.report.segments import SegmentView, segment_views
+from abtest.report.summary import Grid, summary_of
+from abtest.report.table import Table
+from abtest.report.timelines import Timeline, timelines_of, why_no_timeline
 from abtest.report.wording import Badge
-from abtest.result import Progress, Result
+from abtest.result import Result
 
 _ROLES = {"primary": "Primary metrics", "guardrail": "Guardrails", "secondary": "Secondary metrics"}
-
-
-class CheckView(NamedTuple):
-    name: str
-    status: Badge
-    message: str
-
-
-class Timeline(NamedTuple):
-    metric: str
-    label: str
-    is_secondary: bool
-    drawing: partial[Markup]
-
-
-class SegmentView(NamedTuple):
-    name: str
-    deciding: list[Block]
-    secondary: list[Block]
+_MOST_TIMELINES_SHOWN = 6
+_MOST_SECTIONS_WITHOUT_CONTENTS = 3
 
 
 class ReportView:
-    def __init__(self, result: Result) -> None:
-        self.result = result
+    def __init__(self, result: Result, has_index: bool = True) -> None:
+        self.result, self.has_index = result, has_index
         self.title = result.title or result.name
-        self.verdict = wording.VERDICTS[result.recommendation.verdict]
+        self.verdict = wording.verdict_of(result)
         self.headline, *self.reasons = result.recommendation.reasons
         self.confidence = formatting.confidence(result.alpha)
         self.is_invalid = result.recommendation.verdict == "invalid"
-
-    @property
-    def facts(self) -> list[str]:
-        result = self.result
-        units = ", ".join(f"{count:,} in {variant}" for variant, count in result.units.items())
-        is_dated = "time" in result.spec.get("data", {}) or "tables" in result.spec
-        facts = [
-            result.owner and f"Owner: {result.owner}",
-            result.as_of and f"{'Data through' if is_dated else 'As of'} {result.as_of}",
-            any(result.units.values()) and f"Units: {units}",
+        self.decision = standing.decision_text(result)
+        self.checks = standing.checks_of(result)
+        self.alerts = [check for check in self.checks if check.is_alert]
+        self.facts = list(standing.facts_of(result))
+        self.notes = list(standing.notes_of(result))
+        self.progress = wording.progress_text(result.progress) if result.progress else None
+        self.progress_facts = list(standing.progress_facts(result))
+        self.pending = standing.pending_facts(result)
+        self._names = [
+            name
+            for role in _ROLES
+            for name, metric in result.metrics.items()
+            if metric.role == role and metric.comparisons
         ]
-        return [fact for fact in facts if isinstance(fact, str)]
 
     @property
     def by_variant(self) -> list[tuple[str, Badge]]:
-        verdicts = self.result.recommendation.by_variant
-        shown = len(verdicts) > 1 and not self.is_invalid
-        return [(name, wording.VERDICTS[it]) for name, it in verdicts.items() if shown]
+        verdicts = wording.variant_verdicts(self.result)
+        return list(verdicts.items()) if len(verdicts) > 1 and not self.is_invalid else []
 
     @property
-    def decision(self) -> str | None:
-        if not (it := self.result.decision):
-            return None
-        words = [it.outcome.replace("_", " ").capitalize(), it.variant, "on", it.date]
-        sentence = " ".join(filter(None, [*words, it.by and f"by {it.by}"])) + "."
-        advice = self.result.recommendation
-        follows = advice.verdict == "ship" and (
-            not it.variant or advice.by_variant.get(it.variant, "ship") == "ship"
-        )
-        against = (
-            "This is not what the data recommends."
-            if it.outcome == "shipped" and not follows
-            else None
-        )
-        return " ".join(filter(None, [sentence, it.note, against]))
+    def further_reasons(self) -> list[str]:
+        """Without those that an alert repeats."""
+        repeated = {check.message for check in self.alerts}
+        return [reason for reason in self.reasons if reason not in repeated]
+
+    @property
+    def is_undone(self) -> bool:
+        """Whether the team has dropped the change, so that the verdict is only history."""
+        decision = self.result.decision
+        return bool(decision and decision.outcome != "shipped")
 
     @cached_property
-    def checks(self) -> list[CheckView]:
-        return [
-            CheckView(
-                name.replace("_", " ").capitalize(),
-                wording.CHECKS[it.status],
-                f"{it.message} Waived: {it.waived}" if it.waived else it.message,
-            )
-            for name, it in self.result.checks.items()
-        ]
-
-    @property
-    def alerts(self) -> list[CheckView]:
-        return [check for check in self.checks if check.status.tone != "good"]
-
-    @property
-    def progress(self) -> str | None:
-        return wording.progress_text(self.result.progress) if self.result.progress else None
-
-    @property
-    def progress_facts(self) -> list[str]:
-        return list(self._progress_facts(self.result.progress)) if self.result.progress else []
-
-    def _progress_facts(self, it: Progress) -> Iterator[str]:
-        planned = f" of {it.planned_units:,} planned" if it.planned_units else ""
-        yield f"{it.units:,}{planned} units in {formatting.count(it.days, 'day')} from {it.start}."
-        if it.enrolment_closed:
-            yield f"Enrolment closed on {it.enrolment_closed}."
-        if it.expected_end:
-            yield f"Expected to be complete on {it.expected_end}."
-        for name, size in it.detectable.items():
-            amount = formatting.size(size, self.result.metrics[name].format)
-            yield f"So far, a change of {amount} in {name} would be found 80% of the time."
+    def contents(self) -> list[tuple[str, str]]:
+        """Each section's anchor and name, for a page that is long enough to need them."""
+        links = [("summary", "Summary")] if self.summary else []
+        links += [(f"section-{n}", heading) for n, (heading, _) in enumerate(self.sections, 1)]
+        if self.outlook:
+            links.append(("outlook", "What to expect"))
+        links += [(f"breakdown-{n}", part.title) for n, part in enumerate(self.breakdowns, 1)]
+        if self.timelines:
+            links.append(("timeline", "Timeline"))
+        links += [(f"segment-{n}", f"By {part.name}") for n, part in enumerate(self.segments, 1)]
+        is_long = self.summary or len(links) > _MOST_SECTIONS_WITHOUT_CONTENTS
+        return [*links, ("details", "Details")] if is_long else []
 
     @cached_property
     def sections(self) -> list[tuple[str, list[Block]]]:
-        metrics = {name: it for name, it in self.result.metrics.items() if it.comparisons}
-        return [
-            (heading, blocks)
-            for role, heading in _ROLES.items()
-            if (
-                blocks := [
-                    totals_block(name, it) for name, it in metrics.items() if it.role == role
-                ]
-            )
-        ]
+        blocks: dict[str, list[Block]] = {}
+        for name in self._names:
+            heading = _ROLES[self.result.metrics[name].role]
+            blocks.setdefault(heading, []).append(totals_block(self.result, name))
+        return [(heading, on_shared_scales(own)) for heading, own in blocks.items()]
+
+    @cached_property
+    def summary(self) -> list[Grid]:
+        return summary_of(self.sections)
 
     @property
     def charted(self) -> list[Block]:
@@ -133,46 +95,85 @@ class ReportView:
 
     @property
     def method(self) -> str:
-        result = self.result
-        return (
-            f"Alpha is {formatting.number(result.alpha, 6)}. The p-values have "
-            f"{wording.CORRECTIONS[result.correction]} within their family; guardrails' p-values "
-            f"and the {self.confidence} intervals have none. {result.stopping_note}"
+        return " ".join(self._method())
+
+    def _method(self) -> Iterator[str]:
+        rows = [row for _, blocks in self.sections for block in blocks for row in block.rows]
+        alpha = formatting.number(self.result.alpha, 6)
+        if self.charted:
+            yield (
+                f"The {self.confidence} interval is the range of true changes that fit the data."
+            )
+        yield (
+            "p is how often chance alone would give a gap this large, and a change counts as real "
+            f"when p is under {alpha}."
         )
+        if any(row.p_alone for row in rows):
+            yield (
+                "The more often you compare, the more chance findings you get, so p is raised to "
+                'allow for that. The figure marked "alone" is not, and never decides.'
+            )
+        if any(row.status == wording.BY_CHANCE for row in rows):
+            yield (
+                f'"{wording.BY_CHANCE.text}" marks an interval that is clear of zero, but only '
+                "as some would be by luck among this many comparisons."
+            )
+        if any(" pp" in row.change for row in rows):
+            yield '"pp" means percentage points.'
+        yield self.result.stopping_note
 
     @cached_property
+    def outlook(self) -> Outlook | None:
+        return outlook_of(self.result, self._names)
+
+    @cached_property
+    def breakdowns(self) -> list[Breakdown]:
+        return [part for name in self._names for part in breakdowns_of(self.result, name)]
+
+    @cached_property
+    def _timelines(self) -> dict[str, list[Timeline]]:
+        return {name: timelines_of(self.result, name) for name in self._names}
+
+    @property
     def timelines(self) -> list[Timeline]:
+        return [timeline for own in self._timelines.values() for timeline in own]
+
+    @property
+    def timeline_groups(self) -> tuple[list[Timeline], list[Timeline]]:
+        """Those to show at once, and those to fold away."""
+        shown: list[Timeline] = []
+        folded: list[Timeline] = []
+        for own in filter(None, self._timelines.values()):
+            has_room = len(shown) + len(own) <= _MOST_TIMELINES_SHOWN
+            if not shown or (has_room and not own[0].is_secondary):
+                shown += own
+            else:
+                folded += own
+        return shown, folded
+
+    @property
+    def missing_timelines(self) -> list[str]:
+        """Why a metric has none, in an experiment that has days."""
+        if not (self.timelines or "time" in self.result.spec.get("data", {})):
+            return []
+        titles: dict[str, list[str]] = {}
+        for name, own in self._timelines.items():
+            if not own:
+                metric = self.result.metrics[name]
+                titles.setdefault(why_no_timeline(metric), []).append(metric.title or name)
         return [
-            Timeline(
-                name,
-                f"{it.variant} minus {it.baseline or 'target'}",
-                metric.role == "secondary",
-                partial(
-                    charts.timeline,
-                    it.timeline,
-                    partial(wording.signed, style=metric.format, relative=False),
-                ),
-            )
-            for name, metric in self.result.metrics.items()
-            for it in metric.comparisons.values()
-            if sum(point.effect is not None for point in it.timeline) > 1
+            f"There is no timeline for {formatting.listing(names)}: {reason}."
+            for reason, names in titles.items()
         ]
 
     @cached_property
     def segments(self) -> list[SegmentView]:
-        views: dict[str, SegmentView] = {}
-        by_role = sorted(self.result.metrics.items(), key=lambda it: list(_ROLES).index(it[1].role))
-        for name, metric in by_role:
-            for segment in metric.segments:
-                view = views.setdefault(segment, SegmentView(segment, [], []))
-                blocks = view.secondary if metric.role == "secondary" else view.deciding
-                blocks += [segment_block(name, metric, segment, key) for key in metric.comparisons]
-        return list(views.values())
+        return segment_views(self.result, self._names)
 
     @cached_property
     def details(self) -> list[MetricDetails]:
-        metrics = self.result.metrics.items()
-        return [metric_details(self.result, name, it) for name, it in metrics if it.comparisons]
+        metrics = self.result.metrics
+        return [metric_details(self.result, name, metrics[name]) for name in self._names]
 
     @property
     def left_out(self) -> Table | None:
@@ -180,8 +181,11 @@ class ReportView:
         present = dict.fromkeys(variant for step in steps for variant in step.by_variant)
         variants = list(dict.fromkeys([*self.result.units, *present]))
         rows = [
-            [f"{it.step} ({it.counted})", *(f"{it.by_variant.get(name, 0):,}" for name in variants)]
-            for it in steps
+            [
+                f"{step.step} ({step.counted})",
+                *(f"{step.by_variant.get(name, 0):,}" for name in variants),
+            ]
+            for step in steps
         ]
         return Table(["Step", *variants], rows) if steps else None
 

@@ -4,7 +4,18 @@ from typing import NamedTuple
 
 from abtest import formatting
 from abtest.formatting import NOTHING
-from abtest.result import Comparison, Effect, Interval, Metric, Progress, Size
+from abtest.metrics.tests import TESTS
+from abtest.result import (
+    Check,
+    Comparison,
+    Effect,
+    Interval,
+    Metric,
+    Progress,
+    Result,
+    Size,
+    TimelinePoint,
+)
 
 
 class Badge(NamedTuple):
@@ -24,37 +35,34 @@ VERDICTS = {
     "no_effect": Badge("plain", "=", "No effect"),
     "inconclusive": Badge("warn", "?", "Inconclusive"),
 }
+DECISIONS = {
+    "shipped": Badge("plain", "●", "Shipped"),
+    "rolled_back": Badge("plain", "↺", "Rolled back"),
+    "abandoned": Badge("plain", "○", "Abandoned"),
+}
 REFUSED = Badge("bad", "!", "Refused")
-CHECKS = {
-    "pass": Badge("good", "✓", "Passed"),
-    "warn": Badge("warn", "!", "Warning"),
-    "fail": Badge("bad", "✕", "Failed"),
-}
-TESTS = {
-    "chi_square": "Chi-square test",
-    "z": "z test",
-    "fisher": "Fisher's exact test",
-    "binomial": "Exact binomial test",
-    "welch": "Welch's t test",
-    "student": "Student's t test",
-    "permutation": "Permutation test",
-    "welch_ranks": "Welch's t test on ranks",
-    "mann_whitney": "Mann-Whitney U test",
-    "bootstrap": "Percentile bootstrap",
-    "quantile": "Quantile test",
-    "welch_anova": "Welch's ANOVA",
-    "cochran_q": "Cochran's Q",
-}
+VOID = Badge("plain", NOTHING, "Not valid")
+"""In place of every outcome of an invalid report."""
+BY_CHANCE = Badge("plain", "~", "Could be chance")
+"""An interval is clear of zero, but not once the number of comparisons is allowed for."""
 CORRECTIONS = {
     "holm": "Holm's correction",
     "benjamini_hochberg": "the Benjamini-Hochberg correction",
     "none": "no correction",
 }
+_STOP = Badge("bad", "✕", "Stop")
+_CHECKS = {
+    "pass": Badge("good", "✓", "Passed"),
+    "warn": Badge("warn", "!", "Warning"),
+    "fail": Badge("bad", "✕", "Failed"),
+}
+_NOT_CHECKED = Badge("plain", NOTHING, "Not checked")
+_TESTS_OF_SEVERAL = {"welch_anova": "Welch's ANOVA", "cochran_q": "Cochran's Q"}
 _OUTCOMES = {
     "better": Badge("good", "✓", "Better"),
     "worse": Badge("bad", "✕", "Worse"),
     "different": Badge("info", "≠", "Different"),
-    "unclear": Badge("plain", "~", "Not significant"),
+    "unclear": Badge("plain", "~", "No clear change"),
     "untested": Badge("plain", NOTHING, "Not testable"),
 }
 _GUARDRAILS = {
@@ -64,26 +72,80 @@ _GUARDRAILS = {
 }
 
 
+def verdict_of(result: Result) -> Badge:
+    """While the others run on, what there is to do is to stop the variants that do harm."""
+    if harmful := variants_to_stop(result):
+        return _STOP._replace(text=f"Stop {formatting.listing(harmful)}")
+    return VERDICTS[result.recommendation.verdict]
+
+
+def variants_to_stop(result: Result) -> list[str]:
+    advice = result.recommendation
+    if advice.verdict != "keep_running":
+        return []
+    return [name for name, verdict in advice.by_variant.items() if verdict == "do_not_ship"]
+
+
+def variant_verdicts(result: Result) -> dict[str, Badge]:
+    harmful = variants_to_stop(result)
+    return {
+        name: _STOP if name in harmful else VERDICTS[verdict]
+        for name, verdict in result.recommendation.by_variant.items()
+    }
+
+
 def status_of(comparison: Comparison) -> Badge:
     if comparison.guardrail:
         return _GUARDRAILS[comparison.guardrail]
     if comparison.p_value is not None and not comparison.decides:
         return Badge("warn", "?", "Does not decide")
+    low, high = comparison.effect_ci or (None, None)
+    if comparison.outcome == "unclear" and ((low or 0) > 0 or (high or 0) < 0):
+        return BY_CHANCE
     return _OUTCOMES[comparison.outcome]
 
 
+def check_status(check: Check) -> Badge:
+    # Reports from before `checked` say so only in their message.
+    has_run = check.checked and not check.message.startswith(_NOT_CHECKED.text)
+    return _CHECKS[check.status] if has_run else _NOT_CHECKED
+
+
+def title_of_test(name: str) -> str:
+    return TESTS[name].title if name in TESTS else _TESTS_OF_SEVERAL.get(name, name)
+
+
 def kind_of(metric: Metric) -> str:
-    if metric.quantile is not None:
-        return f"{formatting.percent(metric.quantile, 5)} quantile"
-    return metric.type
+    if metric.quantile is None:
+        return metric.type.replace("_", " ")
+    if metric.quantile == 0.5:
+        return "median"
+    return f"{formatting.percent(metric.quantile, 5)} quantile"
+
+
+def counted_in(metric: Metric) -> str:
+    """What a group's `n` counts."""
+    return "unit" if metric.quantile is None else "row"
+
+
+def pair(comparison: Comparison) -> str:
+    return f"{comparison.variant} vs {comparison.baseline or 'target'}"
+
+
+def short_pair(comparison: Comparison, control: str | None) -> str:
+    """For a table that says once what the control is."""
+    is_against_control = control is not None and comparison.baseline == control
+    return comparison.variant if is_against_control else pair(comparison)
 
 
 def is_relative(comparisons: list[Comparison]) -> bool:
     """Whether these are best shown as lifts. They share a scale, so all must have one."""
-    tested = [it for it in comparisons if it.effect_ci] or comparisons
-    reach = [abs(end) for it in tested for end in (it.lift, *(it.lift_ci or ())) if end]
-    has_lifts = all(it.lift_ci or not it.effect_ci for it in tested)
-    return has_lifts and any(it.lift is not None for it in tested) and max(reach, default=1) >= 1e-4
+    tested = [comparison for comparison in comparisons if comparison.effect_ci] or comparisons
+    if any(comparison.effect_ci and not comparison.lift_ci for comparison in tested):
+        return False
+    lifts = [end for comparison in tested for end in (comparison.lift, *(comparison.lift_ci or ()))]
+    reach = max((abs(lift) for lift in lifts if lift), default=1)
+    return any(comparison.lift is not None for comparison in tested) and reach >= 1e-4
 
 
 def signed(amount: float | None, style: str, relative: bool) -> str:
@@ -91,6 +153,14 @@ def signed(amount: float | None, style: str, relative: bool) -> str:
         return NOTHING
     size = formatting.size(Size(abs(amount), relative), style)
     return f"{'+' if amount > 0 else '−' if amount < 0 else ''}{size}"
+
+
+def signed_with_range(
+    amount: float | None, interval: Interval | None, style: str, relative: bool
+) -> str:
+    """Like: +117% (+30% to +260%)."""
+    text = signed(amount, style, relative)
+    return f"{text} ({signed_range(interval, style, relative)})" if interval else text
 
 
 def signed_range(interval: Interval | None, style: str, relative: bool) -> str:
@@ -114,8 +184,7 @@ def effect_text(effect: Effect | Comparison, style: str) -> str:
     scales = [(effect.effect, effect.effect_ci, False), (effect.lift, effect.lift_ci, True)]
     return (
         "; ".join(
-            signed(amount, style, relative)
-            + (f" ({signed_range(ci, style, relative)})" if ci else "")
+            signed_with_range(amount, ci, style, relative)
             for amount, ci, relative in scales
             if amount is not None
         )
@@ -126,13 +195,19 @@ def effect_text(effect: Effect | Comparison, style: str) -> str:
 def change_text(comparison: Comparison, style: str) -> str:
     """The one scale that suits it, like: +117% (+30% to +260%)."""
     relative = is_relative([comparison])
-    point, bounds = on_scale(comparison, relative)
-    interval = f" ({signed_range(bounds, style, relative)})" if bounds else ""
-    return signed(point, style, relative) + interval
+    return signed_with_range(*on_scale(comparison, relative), style, relative)
 
 
-def on_scale(it: Effect | Comparison, relative: bool) -> tuple[float | None, Interval | None]:
-    return (it.lift, it.lift_ci) if relative else (it.effect, it.effect_ci)
+def yearly(amount: float, interval: Interval | None = None) -> str:
+    """Three digits, as more would pass for precision: +780,000 (+120,000 to +1,440,000)."""
+    point, *ends = (end and float(f"{end:.3g}") for end in (amount, *(interval or ())))
+    return signed_with_range(point, (ends[0], ends[1]) if ends else None, "number", False)
+
+
+def on_scale(
+    estimate: Effect | Comparison | TimelinePoint, relative: bool
+) -> tuple[float | None, Interval | None]:
+    return (estimate.lift, estimate.lift_ci) if relative else (estimate.effect, estimate.effect_ci)
 
 
 def value(amount: float | None, style: str, digits: int = 4) -> str:
@@ -146,12 +221,21 @@ def value(amount: float | None, style: str, digits: int = 4) -> str:
 def digits_for(metric: Metric) -> int:
     """Enough to tell the variants' values apart, however close they are."""
     values = {group.value for group in metric.groups.values() if group.value is not None}
-    apart = (d for d in range(4, 13) if len({value(it, metric.format, d) for it in values}) > 1)
+    apart = (d for d in range(4, 13) if len({value(one, metric.format, d) for one in values}) > 1)
     return next(apart, 4)
 
 
-def p_value(p: float | None) -> str:
-    return NOTHING if p is None else formatting.p_value(p)
+def p_values(comparison: Comparison) -> tuple[str, str | None]:
+    """The p-value that decides, and where it differs, that of this one comparison at one look."""
+    deciding = comparison.p_adjusted
+    alone = comparison.p_value if comparison.p_one_look is None else comparison.p_one_look
+    if deciding is None or alone is None:
+        return NOTHING, None
+    text, text_alone = formatting.p_value(deciding, 2), formatting.p_value(alone, 2)
+    # Allowances push most small effects to a ceiling of 1, where the digits say nothing.
+    if text == "1" or (deciding > 0.5 and text != text_alone):
+        text = "over 0.5"
+    return text, None if text_alone in (text, "1") else text_alone
 
 
 def progress_text(progress: Progress) -> str:
