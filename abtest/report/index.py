@@ -1,22 +1,30 @@
-"""The list of every experiment in a folder, with those that need attention first."""
+"""The list of every experiment in a folder, in groups, with those that need attention first."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from abtest.formatting import NOTHING
-from abtest.report import wording
+from abtest.formatting import NOTHING, listing
+from abtest.learn.effects import is_valid, shipped_variant
+from abtest.learn.history import day_of
+from abtest.report import standing, wording
 from abtest.report.wording import Badge
 from abtest.result import Result
 
-_URGENCY = [
-    "invalid",
-    "do_not_ship",
-    "ship",
-    "different",
-    "no_effect",
-    "inconclusive",
-    "keep_running",
-]
+_ATTENTION, _READY, _RUNNING = "Needs attention", "Ready for a decision", "Running"
+_NO_WINNER, _DECIDED = "Finished with no winner", "Decided"
+_GROUPS = (_ATTENTION, _READY, _RUNNING, _NO_WINNER, _DECIDED)
+_GROUP_OF_VERDICT = {
+    "invalid": _ATTENTION,
+    "do_not_ship": _ATTENTION,
+    "ship": _READY,
+    "different": _READY,
+    "keep_running": _RUNNING,
+    "no_effect": _NO_WINNER,
+    "inconclusive": _NO_WINNER,
+}
+_MOST_URGENT_FIRST = ("Refused", "Stop", "Invalid")
+_MOST_ROWS_SHOWN = 12
+_NO_DAY = "9999"
 
 
 class IndexRow(NamedTuple):
@@ -28,53 +36,131 @@ class IndexRow(NamedTuple):
     progress: str = NOTHING
     owner: str = NOTHING
     error: str | None = None
+    group: str = _ATTENTION
+    reason: str | None = None
+    warnings: Sequence[str] = ()
+    dates: str | None = None
+    tags: Sequence[str] = ()
+
+    @property
+    def has_owner(self) -> bool:
+        return self.owner != NOTHING
+
+
+class IndexGroup(NamedTuple):
+    heading: str
+    rows: list[IndexRow]
+    shown: int
+    """The rest are folded away."""
 
 
 def index_rows(results: Iterable[Result], refusals: Mapping[str, str]) -> list[IndexRow]:
     """`refusals` holds the error of each spec whose latest run was refused."""
     by_name = {result.name: result for result in results}
+    names = sorted({*by_name, *refusals}, key=lambda name: (name.lower(), name))
+    names.sort(
+        key=lambda name: day_of(by_name[name]) or "" if name in by_name else "", reverse=True
+    )
+    rows = [_row(name, by_name.get(name), refusals.get(name)) for name in names]
 
-    def urgency(name: str) -> tuple[int, str, str]:
-        if name in refusals:
-            return -1, name.lower(), name
-        result = by_name[name]
-        rank = len(_URGENCY) if result.decision else _URGENCY.index(result.recommendation.verdict)
-        return rank, name.lower(), name
+    def place(row: IndexRow) -> tuple[int, int, str]:
+        word = row.status.text.split()[0]
+        urgency = _MOST_URGENT_FIRST.index(word) if word in _MOST_URGENT_FIRST else len(_GROUPS)
+        end = _end_of(by_name[row.name]) if row.group == _RUNNING else None
+        return _GROUPS.index(row.group), urgency, end or _NO_DAY
 
-    names = sorted({*by_name, *refusals}, key=urgency)
-    return [_row(name, by_name.get(name), refusals.get(name)) for name in names]
+    return sorted(rows, key=place)
+
+
+def groups_of(rows: Sequence[IndexRow]) -> list[IndexGroup]:
+    """What is running, or needs attention, is never folded away."""
+    groups = []
+    for heading in _GROUPS:
+        if own := [row for row in rows if row.group == heading]:
+            is_whole = heading in (_ATTENTION, _RUNNING) and len(own) <= 5 * _MOST_ROWS_SHOWN
+            is_whole |= len(own) <= 1.5 * _MOST_ROWS_SHOWN
+            groups.append(IndexGroup(heading, own, len(own) if is_whole else _MOST_ROWS_SHOWN))
+    return groups
 
 
 def _row(name: str, result: Result | None, error: str | None) -> IndexRow:
     if result is None:
         return IndexRow(name, name, wording.REFUSED, error=error)
-    title, owner = result.title or name, result.owner or NOTHING
+    row = IndexRow(
+        name,
+        result.title or name,
+        wording.REFUSED,
+        has_report=True,
+        owner=result.owner or NOTHING,
+        dates=_dates(result),
+        tags=result.tags,
+    )
     if error:
-        return IndexRow(
-            name, title, wording.REFUSED, True, NOTHING, "Report out of date", owner, error
+        return row._replace(progress="Report out of date", error=error)
+    row = row._replace(
+        status=wording.verdict_of(result),
+        lift=_primary_lift(result),
+        progress=wording.progress_text(result.progress) if result.progress else "No plan",
+        group=_GROUP_OF_VERDICT[result.recommendation.verdict],
+        reason=result.recommendation.reasons[0],
+        warnings=list(_warnings(result)),
+    )
+    if decision := result.decision:
+        status = wording.DECISIONS[decision.outcome]
+        advice = f"The report said: {row.reason}"
+        return row._replace(
+            status=status,
+            group=_DECIDED,
+            progress=f"{status.text} {decision.date}",
+            reason=f"{decision.note} {advice}" if decision.note else advice,
         )
-    progress = wording.progress_text(result.progress) if result.progress else "No plan"
-    if result.decision:
-        progress = (
-            f"{result.decision.outcome.replace('_', ' ').capitalize()} {result.decision.date}"
-        )
-    status = wording.VERDICTS[result.recommendation.verdict]
-    return IndexRow(name, title, status, True, _primary_lift(result), progress, owner)
+    return row._replace(group=_ATTENTION) if wording.variants_to_stop(result) else row
+
+
+def _warnings(result: Result) -> Iterator[str]:
+    for check in standing.checks_of(result):
+        if check.is_alert:
+            yield f"{check.name}: {check.message}"
+    for name, metric in result.metrics.items():
+        comparisons = metric.comparisons.values() if is_valid(result) else ()
+        if failing := [one.variant for one in comparisons if one.guardrail == "failed"]:
+            yield f"The guardrail {metric.title or name} failed for {listing(failing)}."
+    if standing.is_against_advice(result):
+        yield "It was shipped against the data's advice."
+    if result.edited_since_decision:
+        yield "The spec has changed since the decision."
+
+
+def _end_of(result: Result) -> str | None:
+    return (result.progress.expected_end or result.progress.end) if result.progress else None
+
+
+def _dates(result: Result) -> str | None:
+    day, progress = day_of(result), result.progress
+    if not progress:
+        return None if result.decision else day and f"As of {day}"
+    if result.decision or progress.complete:
+        return f"{progress.start} to {day}" if day else f"From {progress.start}"
+    end = _end_of(result)
+    return f"From {progress.start}, {f'due {end}' if end else 'with no set end'}"
 
 
 def _primary_lift(result: Result) -> str:
-    """Of the best treatment, on the primary that the verdict rests on most."""
-    found = [
-        (name, metric, it)
+    """Of the variant that the row is about, on the primary that its verdict rests on most."""
+    advice, harmful = result.recommendation, wording.variants_to_stop(result)
+    variant = shipped_variant(result) or next(iter(harmful), advice.variant)
+    candidates = [
+        (metric.title or name, metric, comparison)
         for name, metric in result.metrics.items()
-        for it in metric.comparisons.values()
+        for comparison in metric.comparisons.values()
         if metric.role == "primary"
-        and it.variant == result.recommendation.variant
-        and it.effect is not None
+        and comparison.variant == variant
+        and comparison.effect is not None
     ]
-    if not found:
+    if not (candidates and is_valid(result)):
         return NOTHING
-    telling = "worse" if result.recommendation.verdict == "do_not_ship" else "better"
-    name, metric, it = min(found, key=lambda entry: entry[2].outcome != telling)
-    name += f" in {it.variant}" * (len(result.recommendation.by_variant) > 1)
-    return f"{name}: {wording.change_text(it, metric.format)}"
+    telling = "worse" if advice.by_variant.get(variant or "") == "do_not_ship" else "better"
+    title, metric, comparison = min(candidates, key=lambda entry: entry[2].outcome != telling)
+    if len(advice.by_variant) > 1:
+        title += f" in {variant}"
+    return f"{title}: {wording.change_text(comparison, metric.format)}"

@@ -27,9 +27,8 @@ def outlook_of(result: Result, names: list[str]) -> Outlook | None:
             if lift is None:
                 without_prior[title] = True
             labels.append(f"{title}: {wording.short_pair(comparison, result.control)}")
-            observed.append(wording.signed(comparison.lift, "number", True))
-            text = wording.signed_with_range(lift, comparison.expected_lift_ci, "number", True)
-            expected.append("" if lift is None else text)
+            observed.append(wording.lift(comparison.lift))
+            expected.append("" if lift is None else wording.lift(lift, comparison.expected_lift_ci))
             interval = comparison.yearly_impact_ci
             yearly.append("" if impact is None else wording.yearly(impact, interval))
     if not labels:

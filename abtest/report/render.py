@@ -12,12 +12,16 @@ from markupsafe import Markup
 from abtest import __version__, stable_json
 from abtest.errors import AbtestError, Problem, suggest
 from abtest.report import SIGNATURE, markdown, prose
-from abtest.report.index import IndexRow
+from abtest.report.index import IndexRow, groups_of
+from abtest.report.programme import Programme
 from abtest.report.view import ReportView
 from abtest.result import Result
 from abtest.text import printable
 
-TEMPLATES = ("report.html.j2", "report.md.j2", "report.svg.j2", "index.html.j2", "index.md.j2")
+TEMPLATES = (
+    *("report.html.j2", "report.md.j2", "report.svg.j2"),
+    *("index.html.j2", "index.md.j2", "metric.html.j2", "metric.md.j2"),
+)
 _BUILT_IN = "abtest/"
 
 
@@ -46,7 +50,19 @@ class Renderer:
         return self._render("report.html.j2", view=view, result=result)
 
     def index(self, rows: list[IndexRow]) -> dict[str, str]:
-        return {it: self._render(f"index{it}.j2", rows=rows) for it in (".html", ".md")}
+        programme = Programme([], {})
+        programme.rows, programme.groups = rows, groups_of(rows)
+        return {name.removeprefix("index"): text for name, text in self.overview(programme).items()}
+
+    def overview(self, programme: Programme) -> dict[str, str]:
+        """The index and each shared metric's page, by file name."""
+        files = {}
+        for ending in (".html", ".md"):
+            context = {"rows": programme.rows, "programme": programme}
+            files[f"index{ending}"] = self._render(f"index{ending}.j2", **context)
+            for page in programme.metrics:
+                files[f"{page.stem}{ending}"] = self._render(f"metric{ending}.j2", page=page)
+        return files
 
     def _template(self, name: str) -> jinja2.Template:
         return (self._markdown if name.endswith(".md.j2") else self._markup).get_template(name)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from abtest import formatting
 from abtest.formatting import listing
+from abtest.learn.effects import shipped_variant
 from abtest.report import wording
 from abtest.report.wording import Badge
 from abtest.result import Result
-from abtest.text import fold
 
 
 class CheckView(NamedTuple):
@@ -99,13 +99,6 @@ def notes_of(result: Result) -> Iterator[str]:
             f"The variants differ in {covariates}, perhaps because of the change itself. So that "
             f"was not used to adjust {listing(names)}."
         )
-
-
-def shipped_variant(result: Result) -> str | None:
-    if not (result.decision and result.decision.outcome == "shipped"):
-        return None
-    named = fold(result.decision.variant or result.recommendation.variant or "")
-    return next((variant for variant in result.units if fold(variant) == named), None)
 
 
 def is_against_advice(result: Result) -> bool:

@@ -144,7 +144,7 @@ def is_relative(comparisons: list[Comparison]) -> bool:
     if any(comparison.effect_ci and not comparison.lift_ci for comparison in tested):
         return False
     lifts = [end for comparison in tested for end in (comparison.lift, *(comparison.lift_ci or ()))]
-    reach = max((abs(lift) for lift in lifts if lift), default=1)
+    reach = max((abs(end) for end in lifts if end), default=1)
     return any(comparison.lift is not None for comparison in tested) and reach >= 1e-4
 
 
@@ -196,6 +196,10 @@ def change_text(comparison: Comparison, style: str) -> str:
     """The one scale that suits it, like: +117% (+30% to +260%)."""
     relative = is_relative([comparison])
     return signed_with_range(*on_scale(comparison, relative), style, relative)
+
+
+def lift(amount: float | None, interval: Interval | None = None) -> str:
+    return signed_with_range(amount, interval, "number", True)
 
 
 def yearly(amount: float, interval: Interval | None = None) -> str:

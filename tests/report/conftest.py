@@ -2,8 +2,11 @@ import subprocess
 
 import pytest
 
-from tests.helpers import COMMAND
+from abtest.report.folder import Folder
+from abtest.result import Result
+from tests.helpers import COMMAND, ROOT
 from tests.report.gallery import write_gallery
+from tests.report.samples import BUILT
 
 
 @pytest.fixture(scope="session")
@@ -11,5 +14,10 @@ def gallery(tmp_path_factory):
     """The folder of the gallery's reports, and what running it printed."""
     folder = tmp_path_factory.mktemp("gallery")
     write_gallery(folder)
-    done = subprocess.run([*COMMAND, "run", "."], cwd=folder, capture_output=True, text=True)
+    reports = Folder(folder / "reports", None)
+    oldest = Result.from_json((ROOT / "tests/formats/1/everything.json").read_bytes())
+    for result in [oldest, *(build() for build in BUILT)]:
+        reports.write(reports.render(result))
+    command = [*COMMAND, "run", ".", str(ROOT / "experiments/shop/checkout.yaml")]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     return folder / "reports", done.stdout

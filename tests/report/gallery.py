@@ -8,6 +8,11 @@ import yaml
 
 LONG = "a_variant_or_metric_whose_name_runs_on_without_a_single_space_to_break_at_" * 2
 HOSTILE = "<script>alert(1)</script> | **b** [x](y) `c` {{ 7*7 }} \x1b[31m \"'&"
+VARIANTS = [
+    "control_current_checkout_flow",
+    *(f"one_page_checkout_with_{extra}" for extra in ("wallets", "saved_cards", "guest_login")),
+    *("express_checkout_sticky_button_v2", "Express checkout, with a delivery date"),
+]
 
 
 def _counted(a, b, metric=None, labels="AB", **keys):
@@ -25,16 +30,17 @@ def _counted(a, b, metric=None, labels="AB", **keys):
 def write_gallery(folder: Path):
     random, size = np.random.default_rng(7), 12_000
     arm = random.integers(0, 6, size)
-    frame = pd.DataFrame({"arm": np.array(["control", *"BCDEF"])[arm]})
+    frame = pd.DataFrame({"arm": np.array(VARIANTS)[arm]})
     frame["day"] = pd.Timestamp("2026-03-02") + pd.to_timedelta(random.integers(0, 12, size), "D")
     frame["device"] = random.choice(["ios", "android", "web"], size)
-    for index in range(20):
+    for index in range(25):
         frame[f"metric_{index}"] = 10.0 ** (index % 8 - 3) * random.normal(5 + arm % 3 / 20, 1)
+    frame["plan"] = random.choice(["free", "team", "enterprise"], size, p=[0.7, 0.25, 0.05])
     frame.to_csv(folder / "wide.csv", index=False)
     wide = {
         "data": {"path": "wide.csv", "variant": "arm", "time": "day"},
-        "variants": {"control": "control"},
-        "metrics": {f"metric_{index}": {"type": "mean"} for index in range(20)},
+        "variants": {"control": VARIANTS[0]},
+        "metrics": {f"metric_{index}": {"type": "mean"} for index in range(25)},
         "segments": ["device"],
     }
     wide["metrics"]["metric_0"] |= {"role": "primary", "mde": "1%"}
@@ -50,6 +56,7 @@ def write_gallery(folder: Path):
         "different": _counted((500, 23), (500, 50), {"target": "10%"}),
         "keep_running": running,
         "wide": wide,
+        "category": running | {"metrics": {"plan": {"type": "category"}}, "tags": ["pricing"]},
         "long": _counted((500, 23), (500, 50), None, [LONG, f"{LONG}2"], name=LONG, title=LONG),
         "hostile": _counted(
             (500, 23), (500, 50), None, ["A", HOSTILE], name=HOSTILE, title=HOSTILE, owner=HOSTILE
