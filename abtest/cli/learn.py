@@ -3,13 +3,12 @@
 import json
 from argparse import Namespace
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from abtest import formatting, stable_json
 from abtest.cli import DONE, terminal
-from abtest.errors import AbtestError, Problem, suggest
+from abtest.errors import file_refusal, suggest
 from abtest.learn.effects import is_finished, is_valid
 from abtest.learn.history import LEAST_EXPERIMENTS, History, histories_of
 from abtest.report.folder import Folder
@@ -48,15 +47,10 @@ def learn(options: Namespace) -> int:
 
 def _reports_in(path: Path) -> list[Result]:
     """A report that cannot be read is refused, as leaving it out could change the answer."""
-    folder = Folder(path, None)
-    results = [
-        replace(result, name=file.stem)
-        for file in sorted(path.glob("*.json"))
-        if (result := folder.read(file.stem))
-    ]
+    folder = Folder(path)
+    results = [result for file in sorted(path.glob("*.json")) if (result := folder.read(file.stem))]
     if not results:
-        message = "holds no reports. Name the folder that `abtest run` writes to."
-        raise AbtestError(Problem(message, file=str(path)))
+        raise file_refusal(path, "holds no reports. Name the folder that `abtest run` writes to.")
     return results
 
 
@@ -65,7 +59,7 @@ def _tagged(results: list[Result], tag: str, path: Path) -> list[Result]:
         return tagged
     tags = sorted({tag for result in results for tag in result.tags})
     advice = suggest(tag, tags, "tags") if tags else "Add `tags` to the specs, and run them."
-    raise AbtestError(Problem(f"has no report with the tag {shown(tag)}. {advice}", file=str(path)))
+    raise file_refusal(path, f"has no report with the tag {shown(tag)}. {advice}")
 
 
 def _as_json(history: History) -> dict[str, Any]:

@@ -35,18 +35,18 @@ class Winners(NamedTuple):
 
 
 class History:
-    """Of one name. It learns only from the definition that most reports share."""
+    """Of one name and one definition."""
 
-    def __init__(self, name: str, results: Sequence[Result]) -> None:
-        by_definition: dict[str, list[Result]] = {}
-        for result in results:
-            by_definition.setdefault(definition_of(result.spec, name), []).append(result)
-        *others, commonest = sorted(by_definition.values(), key=_standing)
+    def __init__(
+        self, name: str, results: list[Result], namesakes: Sequence["History"] = ()
+    ) -> None:
         self.name = name
-        self.results = commonest
+        self.results = results
         """Valid reports, oldest first. Some may still be running."""
-        self.defined_otherwise = [result for group in others for result in group]
-        self.metric = commonest[-1].metrics[name]
+        self.namesakes = namesakes
+        """Of the name's other definitions."""
+        self.defined_otherwise = [result for other in namesakes for result in other.results]
+        self.metric = results[-1].metrics[name]
         self.title = self.metric.title or name
 
     @cached_property
@@ -119,7 +119,15 @@ def histories_of(results: Iterable[Result]) -> Mapping[str, History]:
         for name in result.metrics:
             if effects_of(result, name):
                 by_name.setdefault(name, []).append(result)
-    return {name: History(name, by_name[name]) for name in sorted(by_name)}
+    return {name: _of_commonest_definition(name, by_name[name]) for name in sorted(by_name)}
+
+
+def _of_commonest_definition(name: str, results: list[Result]) -> History:
+    by_definition: dict[str, list[Result]] = {}
+    for result in results:
+        by_definition.setdefault(definition_of(result.spec, name), []).append(result)
+    commonest, *others = sorted(by_definition.values(), key=_standing, reverse=True)
+    return History(name, commonest, [History(name, other) for other in others])
 
 
 def day_of(result: Result) -> str | None:

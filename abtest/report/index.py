@@ -24,6 +24,7 @@ _GROUP_OF_VERDICT = {
 }
 _MOST_URGENT_FIRST = ("Refused", "Stop", "Invalid")
 _MOST_ROWS_SHOWN = 12
+_NO_PLAN = "No plan"
 _NO_DAY = "9999"
 
 
@@ -39,12 +40,13 @@ class IndexRow(NamedTuple):
     group: str = _ATTENTION
     reason: str | None = None
     warnings: Sequence[str] = ()
-    dates: str | None = None
+    dates: Sequence[str] = ()
     tags: Sequence[str] = ()
 
     @property
-    def has_owner(self) -> bool:
-        return self.owner != NOTHING
+    def timing(self) -> list[str]:
+        is_known = self.progress not in (NOTHING, _NO_PLAN)
+        return [self.progress, *self.dates] if is_known else list(self.dates)
 
 
 class IndexGroup(NamedTuple):
@@ -100,7 +102,7 @@ def _row(name: str, result: Result | None, error: str | None) -> IndexRow:
     row = row._replace(
         status=wording.verdict_of(result),
         lift=_primary_lift(result),
-        progress=wording.progress_text(result.progress) if result.progress else "No plan",
+        progress=wording.progress_text(result.progress) if result.progress else _NO_PLAN,
         group=_GROUP_OF_VERDICT[result.recommendation.verdict],
         reason=result.recommendation.reasons[0],
         warnings=list(_warnings(result)),
@@ -114,6 +116,7 @@ def _row(name: str, result: Result | None, error: str | None) -> IndexRow:
             progress=f"{status.text} {decision.date}",
             reason=f"{decision.note} {advice}" if decision.note else advice,
         )
+    row = row._replace(reason=str(row.reason).removeprefix(f"{row.status.text}. "))
     return row._replace(group=_ATTENTION) if wording.variants_to_stop(result) else row
 
 
@@ -135,14 +138,15 @@ def _end_of(result: Result) -> str | None:
     return (result.progress.expected_end or result.progress.end) if result.progress else None
 
 
-def _dates(result: Result) -> str | None:
+def _dates(result: Result) -> list[str]:
     day, progress = day_of(result), result.progress
     if not progress:
-        return None if result.decision else day and f"As of {day}"
-    if result.decision or progress.complete:
-        return f"{progress.start} to {day}" if day else f"From {progress.start}"
-    end = _end_of(result)
-    return f"From {progress.start}, {f'due {end}' if end else 'with no set end'}"
+        return [f"As of {day}"] if day and not result.decision else []
+    if day and (result.decision or progress.complete):
+        return [f"{progress.start} to {day}"]
+    end = None if progress.complete else _end_of(result)
+    dates = [f"Started {progress.start}"] if progress.started else []
+    return [*dates, f"Due {end}"] if end else dates
 
 
 def _primary_lift(result: Result) -> str:

@@ -45,8 +45,7 @@ class Programme:
 
     @property
     def wins(self) -> str:
-        finished = formatting.count(len(self._judged), "finished, valid experiment")
-        return f"{self._wins:,} of {finished} found a winner"
+        return f"{self._wins:,} of {len(self._judged):,} finished"
 
     @property
     def _wins(self) -> int:
@@ -72,7 +71,13 @@ class Programme:
     def _impact(self, variant_of: Callable[[Result], str | None]) -> Table:
         """A metric is listed if one of these variants was chosen for it, or it has an `impact`."""
         rows = []
-        for history in self._histories:
+        titled = [(history.title, history) for history in self._histories]
+        titled += [
+            (f"{other.title}, as defined in {other.results[-1].name}", other)
+            for history in self._histories
+            for other in history.namesakes
+        ]
+        for title, history in titled:
             effects = [
                 effect
                 for result in history.results
@@ -81,7 +86,7 @@ class Programme:
                 if effect.comparison.variant == variant
             ]
             if any(one.metric.role == "primary" or one.yearly_baseline for one in effects):
-                rows.append((-len(effects), list(_impact_cells(history, effects))))
+                rows.append((-len(effects), [title, *_impact_cells(history, effects)]))
         header = ["Metric", "Changes", "Summed lift, observed", "Summed lift, expected"]
         header += ["In a year, observed", "In a year, expected"]
         columns = zip(*(cells for _, cells in sorted(rows)), strict=True)
@@ -101,7 +106,6 @@ def _undecided_winner(result: Result) -> str | None:
 
 
 def _impact_cells(history: History, effects: list[Effect]) -> Iterator[str]:
-    yield history.title
     yield f"{len(effects):,}"
     yield from _sums(history, [(effect, 1.0) for effect in effects], wording.lift)
     yearly = [(effect, worth) for effect in effects if (worth := effect.yearly_baseline)]

@@ -99,7 +99,7 @@ def _view(result: Result, segment: str, own: list[tuple[Metric, Block]]) -> Segm
     elif any(metric.heterogeneity.get(segment) for metric, _ in own):
         summary = (
             f"There is no clear sign that the effect differs by {segment}. The gaps between rows "
-            "could be chance, even where one row is clear of zero and another is not."
+            "could be chance."
         )
     else:
         summary = f"The data cannot show whether the effect differs by {segment}."

@@ -96,8 +96,8 @@ def notes_of(result: Result) -> Iterator[str]:
             titles.setdefault(covariates, []).append(metric.title or name)
     for covariates, names in titles.items():
         yield (
-            f"The variants differ in {covariates}, perhaps because of the change itself. So that "
-            f"was not used to adjust {listing(names)}."
+            f"The variants differ in {covariates}, perhaps because of the change itself, so it was "
+            f"left out of the adjustment of {listing(names)}."
         )
 
 

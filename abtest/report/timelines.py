@@ -102,7 +102,9 @@ def _scale(series: list[list[Point]], label: Label) -> Scale:
     room = (_MOST_STRETCHING - 1) * (max(values) - min(values))
     low, high = min(values) - room, max(values) + room
     values += [point.value for points in series for point in points if low <= point.value <= high]
-    return spanning(values, label)
+    # With room on both sides of zero, so that a band is seen to cross it.
+    gap = 0.05 * (max(values) - min(values)) or 0.01
+    return spanning([*values, -gap, gap], label)
 
 
 def _off_scale(scale: Scale, days: list[TimelinePoint], points: list[Point]) -> str | None:

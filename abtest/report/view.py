@@ -110,8 +110,8 @@ class ReportView:
         )
         if any(row.p_alone for row in rows):
             yield (
-                "The more often you compare, the more chance findings you get, so p is raised to "
-                'allow for that. The figure marked "alone" is not, and never decides.'
+                "Comparing many things, or looking every day, gives chance more tries, so p is "
+                'raised to allow for that. The p marked "alone" is not raised, and never decides.'
             )
         if any(row.status == wording.BY_CHANCE for row in rows):
             yield (

@@ -152,6 +152,8 @@ def signed(amount: float | None, style: str, relative: bool) -> str:
     if amount is None:
         return NOTHING
     size = formatting.size(Size(abs(amount), relative), style)
+    if relative and abs(amount) < 0.01:  # A third digit would only be noise.
+        size = formatting.percent(abs(amount))
     return f"{'+' if amount > 0 else '−' if amount < 0 else ''}{size}"
 
 
@@ -230,7 +232,7 @@ def digits_for(metric: Metric) -> int:
 
 
 def p_values(comparison: Comparison) -> tuple[str, str | None]:
-    """The p-value that decides, and where it differs, that of this one comparison at one look."""
+    """The p-value that decides, and if it finds nothing, that of this comparison at one look."""
     deciding = comparison.p_adjusted
     alone = comparison.p_value if comparison.p_one_look is None else comparison.p_one_look
     if deciding is None or alone is None:
@@ -239,7 +241,7 @@ def p_values(comparison: Comparison) -> tuple[str, str | None]:
     # Allowances push most small effects to a ceiling of 1, where the digits say nothing.
     if text == "1" or (deciding > 0.5 and text != text_alone):
         text = "over 0.5"
-    return text, None if text_alone in (text, "1") else text_alone
+    return text, None if comparison.significant or text_alone in (text, "1") else text_alone
 
 
 def progress_text(progress: Progress) -> str:

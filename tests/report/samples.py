@@ -70,6 +70,7 @@ def result_of(metrics, verdict="ship", by_variant=None, **fields):
         units=dict.fromkeys(["A", *by_variant], 1000),
         checks={},
         metrics=metrics,
+        spec={"data": {}, "metrics": {name: {"type": metrics[name].type} for name in metrics}},
     )
     return replace(result, **fields)
 
@@ -159,7 +160,9 @@ def features():
 def rolled_back():
     decision = Decision("2026-03-25", "rolled_back", note="Support was flooded.")
     metrics = {"bought": metric_of(compared(0.05))}
-    return result_of(metrics, name="rolled_back", decision=decision, edited_since_decision=["alpha"])
+    return result_of(
+        metrics, name="rolled_back", decision=decision, edited_since_decision=["alpha"]
+    )
 
 
 BUILT = [outliers, reversal, features, rolled_back]

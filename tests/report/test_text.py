@@ -28,9 +28,8 @@ def test_each_format_opens_with_the_verdict(gallery, verdict):
     path = gallery[0] / f"{verdict}.json"
     advice = json.loads(path.read_text("utf-8"))["recommendation"]
     assert advice["verdict"] == verdict
-    assert (
-        path.with_suffix(".md").read_text("utf-8").splitlines()[2] == f"**{advice['reasons'][0]}**"
-    )
+    opening = path.with_suffix(".md").read_text("utf-8").splitlines()[2]
+    assert Page(MarkdownIt().render(opening)).text.strip() == advice["reasons"][0]
     text = Page(path.with_suffix(".html").read_text("utf-8")).text
     assert text.index(advice["reasons"][0]) < text.index("Baseline")
 
@@ -49,8 +48,9 @@ def test_the_linked_chart_is_valid_xml(gallery):
 
 
 def test_the_index_puts_what_needs_attention_first(gallery):
-    rows = (gallery[0] / "index.md").read_text("utf-8").splitlines()[4:7]
-    assert [row.split(" | ")[1][:7] for row in rows] == ["Refused", "Invalid", "Do not "]
+    lines = (gallery[0] / "index.md").read_text("utf-8").splitlines()
+    statuses = [line.split(" | ")[1] for line in lines if line.startswith("| ")]
+    assert statuses[1:5] == ["Refused", "Stop C", "Invalid", "Do not ship"]
 
 
 def test_a_result_displays_itself_in_a_notebook():
