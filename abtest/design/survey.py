@@ -1,6 +1,7 @@
 """What each column of a file looks like, for proposing a spec."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from abtest.spec.loader import load
 from abtest.text import fold
 
 _MOST_COLUMNS, _MOST_LABELS, _FEW_ROWS = 100, 20, 10_000
+_FIRST_VALUES = 5000
 
 
 @dataclass(eq=False)
@@ -29,14 +31,23 @@ class Profile:
     is_whole: bool = False
     is_binary: bool = False
     lowest: float = 0.0
+    highest: float = 0.0
+    """With `lowest`, the range of numbers or of times."""
     labels: Counter[str] = field(default_factory=Counter)
     """Empty unless there are few."""
+    has_mixed_case: bool = False
+    first_values: frozenset[str] = frozenset()
+    """The first as text, in order. Columns that hold the same ids have some of these in common."""
     never_below: set[str] = field(default_factory=set)
     """In a small file, the number columns that never exceed this one."""
 
 
-def survey(file: Path) -> list[Profile]:
-    outline = {"data": {"path": file.as_posix()}, "metrics": {"?": {"type": "conversion"}}}
+def survey(
+    file: Path, is_tally: Callable[[str], bool], sheet: str | None = None, with_ids: bool = False
+) -> list[Profile]:
+    """In a column that `is_tally` by its name, 8,000 can only be thousands."""
+    source = {"path": file.as_posix()} | ({"sheet": sheet} if sheet else {})
+    outline = {"data": source, "metrics": {"?": {"type": "conversion"}}}
     loaded = load(outline, frozenset(["variant"]))
     with connect(loaded) as engine:
         session, relation = Session(engine), engine.relations["data"]
@@ -48,7 +59,8 @@ def survey(file: Path) -> list[Profile]:
                 kind: Kind | None = "number" if reader.kind(column) == "flag" else None
                 if not relation.is_large:
                     spelling.look_further(column)
-                values[column.name] = reader.value(column.name, kind, ())
+                whole = is_tally(column.name)
+                values[column.name] = reader.value(column.name, kind, (), whole=whole)
             except AbtestError:  # It cannot be used without more keys, so it is not proposed.
                 continue
         ids = {
@@ -60,6 +72,13 @@ def survey(file: Path) -> list[Profile]:
         profiles = [
             _profile(session, typed, name, value, ids[name]) for name, value in values.items()
         ]
+        for profile in profiles:
+            if with_ids and (profile.kind == "text" or profile.is_whole) and profile.kind != "time":
+                text = engine.dialect.to_text(ids[profile.name])
+                first = session.fetch(
+                    select([text], typed, tail=f"ORDER BY 1 LIMIT {_FIRST_VALUES}")
+                )
+                profile.first_values = frozenset(cell for (cell,) in first if cell)
         numbers = [it for it in profiles if it.kind == "number" and it.rows <= _FEW_ROWS]
         for it in numbers:
             tests = [
@@ -73,7 +92,7 @@ def survey(file: Path) -> list[Profile]:
 
 
 def _profile(session: Session, typed: str, name: str, value: Value, text: str) -> Profile:
-    number = value.sql if value.kind == "number" else "0"
+    number = value.sql if value.kind in ("number", "time") else "0"
     broken = any_of(*(rule.broken for rule in value.rules)) or "FALSE"
     facts = [
         "COUNT(*)",
@@ -85,11 +104,11 @@ def _profile(session: Session, typed: str, name: str, value: Value, text: str) -
     rows, filled, distinct, bad, is_whole, lowest, highest = session.fetch(select(facts, typed))[0]
     if distinct < _FEW_ROWS:
         distinct = session.fetch(select([f"COUNT(DISTINCT {value.sql})"], typed))[0][0]
-    elif is_whole and distinct > rows / 2:
+    elif is_whole and value.kind != "time" and distinct > rows / 2:
         repeats = session.has_repeats(select([f"{text} AS unit"], typed), rows)
         distinct = min(distinct, rows - 1) if repeats else rows
     profile = Profile(name, value.kind, rows, rows - filled, distinct, not bad, bool(is_whole))
-    profile.lowest = lowest or 0.0
+    profile.lowest, profile.highest = lowest or 0.0, highest or 0.0
     profile.is_binary = profile.is_whole and (lowest, highest) == (0, 1)
     if distinct <= _MOST_LABELS:
         spelt: dict[str, str] = {}
@@ -97,4 +116,5 @@ def _profile(session: Session, typed: str, name: str, value: Value, text: str) -
         for cell, count in session.fetch(counted):
             if label := str(cell).strip():
                 profile.labels[spelt.setdefault(fold(label), label)] += count
+                profile.has_mixed_case |= spelt[fold(label)] != label
     return profile

@@ -97,17 +97,23 @@ class Ledger:
         return Finding.DATA
 
     def _cannot_be_data(self, suspect: Suspect) -> bool:
-        """The word stands among ids or dates, or its row has no variant or nothing else."""
+        """The word stands among ids or dates, or its row lacks a label or all else."""
         column, cells = suspect.column, [cell.strip().lower() for cell in suspect.cells]
         if len(cells) > 1 and all(
             cell in FILE_EMPTY_WORDS for cell in cells if cell != suspect.word
         ):
             return self._words[suspect.word] == 1
-        if column in self._variants:
+        if column in self._variants or not self._sample:
             return False
         is_numbered = all(row[column].strip()[:1].isdigit() for row in self._sample[:50])
-        has_no_variant = all(cells[variant] in FILE_EMPTY_WORDS for variant in self._variants)
-        return column in self._units or is_numbered or bool(self._variants and has_no_variant)
+        if self._variants:
+            lacks_label = all(cells[variant] in FILE_EMPTY_WORDS for variant in self._variants)
+        else:
+            lacks_label = any(
+                cell in FILE_EMPTY_WORDS and all(_is_label(row[at]) for row in self._sample[:50])
+                for at, cell in enumerate(cells)
+            )
+        return column in self._units or is_numbered or lacks_label
 
     def _is_lone(self, suspect: Suspect) -> bool:
         """Whether it would be a variant of one row, beside others that have many."""
@@ -166,6 +172,10 @@ def _fit(cell: str, total: float, parts: _Numbers) -> str:
     if parts.min() <= total <= parts.max():
         return "average"
     return "near" if added and _NEARLY <= total / added <= 1 / _NEARLY else "other"
+
+
+def _is_label(cell: str) -> bool:
+    return cell.strip().lower() not in FILE_EMPTY_WORDS and not has_number(cell)
 
 
 def has_number(cell: str) -> bool:
