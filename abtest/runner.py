@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from abtest.engines.connect import connect
@@ -18,8 +18,9 @@ from abtest.spec.loader import LoadedSpec, load
 from abtest.spec.models import Spec
 from abtest.spec.values import read_date
 
-OnStart = Callable[[], object]
-"""Called as the engine begins its scans, which leave Python idle."""
+Wait = Literal["opening", "scanning"]
+OnWait = Callable[[Wait], object]
+"""Called as the engine begins work that leaves Python idle."""
 
 
 class Request(NamedTuple):
@@ -55,7 +56,7 @@ def run(
 
 
 def report(
-    loaded: LoadedSpec, folder: Folder, request: Request, on_start: OnStart = lambda: None
+    loaded: LoadedSpec, folder: Folder, request: Request, on_wait: OnWait = lambda wait: None
 ) -> Report:
     """Follows on from the folder's last report, and writes nothing."""
     spec, spec_file = loaded.spec, folder.spec_file(Path(str(loaded.document.file)))
@@ -72,7 +73,7 @@ def report(
     horizon = horizon_of(spec, request.as_of)
     if request.repeats and previous and not request.as_of:
         horizon = _horizon_to_repeat(spec, previous)
-    result = evaluate(loaded, horizon, previous, on_start=on_start)
+    result = evaluate(loaded, horizon, previous, on_wait=on_wait)
     return folder.render(replace(result, spec_file=spec_file))
 
 
@@ -95,25 +96,30 @@ def evaluate(
     horizon: Horizon,
     previous: Result | None = None,
     frame: object = None,
-    on_start: OnStart = lambda: None,
+    on_wait: OnWait = lambda wait: None,
 ) -> Result:
     """`previous` is the report that the last run left."""
-    measurements = measure_spec(loaded, horizon, frame, on_start)
+    measurements = measure_spec(loaded, horizon, frame, on_wait)
     from abtest.decide.analysis import analyse
 
     return analyse(loaded.spec, measurements, horizon, previous)
 
 
 def measure_spec(
-    loaded: LoadedSpec, horizon: Horizon, frame: object = None, on_start: OnStart = lambda: None
+    loaded: LoadedSpec, horizon: Horizon, frame: object = None, on_wait: OnWait = lambda wait: None
 ) -> Measurements:
-    from abtest.measure.pipeline import measure, no_units
-
     spec = loaded.spec
     if spec.plan and horizon.last_day and horizon.last_day < spec.plan.first_day:
+        from abtest.measure.pipeline import no_units
+
         return no_units(spec, Calendar(as_of=horizon.last_day if horizon.given else None))
-    with loaded.locating_errors(), connect(loaded, frame) as engine:
-        return measure(spec, engine, horizon, on_start)
+    with loaded.locating_errors():
+        opening = connect(loaded, frame)
+        on_wait("opening")
+        with opening as engine:
+            from abtest.measure.pipeline import measure
+
+            return measure(spec, engine, horizon, lambda: on_wait("scanning"))
 
 
 def horizon_of(spec: Spec, as_of: date | None) -> Horizon:

@@ -64,6 +64,7 @@ def program() -> int:
         statuses.append(main())
         with suppress(OSError):
             sys.stdout.flush()
+        signals.stop_raising()
     except KeyboardInterrupt:
         from abtest.cli.signals import exit_status
 

@@ -10,7 +10,7 @@ from abtest import runner
 from abtest.cli import DONE, GATE, REFUSED, signals, terminal
 from abtest.cli.names import Names
 from abtest.cli.specs import load_file, spec_files
-from abtest.cli.tuning import import_later_stages
+from abtest.cli.tuning import import_ahead
 from abtest.cli.workers import prepared_ahead
 from abtest.errors import AbtestError, Problem
 from abtest.report.folder import Folder, Report
@@ -81,7 +81,7 @@ class _Run:
                 return prepared
             loaded = load_file(file)
             self.names.claim(loaded.spec.name, file)
-            return runner.report(loaded, self.folder, self.request, import_later_stages)
+            return runner.report(loaded, self.folder, self.request, import_ahead)
         except OSError as error:
             raise AbtestError(Problem(terminal.system_failure(error), file=str(file))) from None
         finally:

@@ -30,6 +30,12 @@ def stop_on_signals() -> None:
     Thread(target=_end_after_grace, args=[reader], daemon=True).start()
 
 
+def stop_raising() -> None:
+    """For once the work is over. An exception could now only cut the clearing up short."""
+    for number in STOPPING:
+        signal.signal(number, lambda *_: None)
+
+
 def leave_signals_to_parent() -> None:
     """For a worker, which a fork gave its parent's handlers."""
     signal.set_wakeup_fd(-1)

@@ -4,15 +4,19 @@ import gc
 import os
 import sys
 import warnings
-import zoneinfo
 from collections.abc import Sequence
 from functools import cache
+from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import LazyLoader
 from threading import Thread
 
 # SciPy's `from numpy import *` loads these, in a quarter of its whole time, and then uses none.
 _SELDOM_USED = ("numpy.f2py", "numpy.testing", "numpy.polynomial", "numpy.ctypeslib")
+_NEEDED_AFTER = {
+    "opening": ["abtest.measure.pipeline"],
+    "scanning": ["abtest.decide.analysis", "abtest.report.render"],
+}
 
 
 class _OnFirstUse:
@@ -34,15 +38,11 @@ def tune_process() -> None:
     # Spark warns of its own future, and of each failure that it then raises.
     warnings.filterwarnings("ignore", module="pyspark")
     # Only the tzdata package, as the system's zones differ from machine to machine.
-    zoneinfo.reset_tzpath([])
+    os.environ["PYTHONTZPATH"] = ""
 
 
 @cache
-def import_later_stages() -> None:
-    """In a thread, while the engine scans."""
-
-    def import_them() -> None:
-        import abtest.decide.analysis
-        import abtest.report.render  # noqa: F401
-
-    Thread(target=import_them).start()
+def import_ahead(wait: str) -> None:
+    """Imports what comes next in a thread, while the engine works."""
+    names = _NEEDED_AFTER[wait]
+    Thread(target=lambda: [import_module(name) for name in names]).start()
