@@ -26,9 +26,6 @@ class Snapshot(NamedTuple):
     def names(self) -> set[str]:
         return {*self.results, *self.refusals, *self.specs}
 
-    def of_reported_experiments(self) -> "Snapshot":
-        return self._replace(specs={k: v for k, v in self.specs.items() if k in self.results})
-
 
 @dataclass(frozen=True)
 class RuleChange:
@@ -191,11 +188,10 @@ def _standing(name: str, side: Snapshot) -> Standing | None:
     if not (result := side.results.get(name)):
         return None
     advice = result.recommendation
-    harmful = [variant for variant, its in advice.by_variant.items() if its == "do_not_ship"]
     return Standing(
         advice.verdict,
         advice.variant if advice.verdict == "ship" else None,
-        harmful if advice.verdict == "keep_running" else [],
+        wording.variants_to_stop(result),
         result.decision.outcome if result.decision else None,
     )
 

@@ -74,3 +74,12 @@ def test_a_new_verdict_is_announced_to_its_owner(cli, owner, shown):
     assert news["title"] == "test: ship B" and news["announcement"].endswith(f"Owner: {shown}\n")
     assert news["verdicts"][0]["before"]["verdict"] == "inconclusive"
     assert changes(cli, "reports")["announcement"] is None
+
+
+def test_specs_that_are_not_part_of_the_comparison_raise_no_alarm(cli):
+    write(".gitignore", "vendor"), write("vendor/_base.yaml", "owner: growth")
+    cli("run", spec(keys="extends: ../vendor/_base.yaml"))
+    spec("broken", keys="alpha: high")
+    commit_everything()
+    for old in ("HEAD", "reports"):
+        assert "No rule, verdict or number changed." in cli("diff", old, "reports")[1]
