@@ -25,7 +25,7 @@ def around_zero(reach: float, label: Label) -> Scale:
     """Symmetric, so that zero lines up from one metric to the next."""
     reach = 1.08 * reach or 1.0
     power = 10 ** math.floor(math.log10(reach * 0.8))
-    tick = max(step * power for step in (1, 2, 3, 5) if step * power <= reach * 0.8001)
+    tick = max(step * power for step in (1, 1.5, 2, 3, 5) if step * power <= reach * 0.8001)
     return Scale(-reach, reach, [-tick, 0, tick], label)
 
 
