@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 APT := $(if $(filter 0,$(shell id -u)),,sudo) apt-get
+PROGRAMS := .venv/programs
 
 .PHONY: report test lint test-browser test-engines benchmark simulate
 
@@ -20,7 +21,7 @@ test-browser: .venv/.dev
 	command -v chromium || { $(APT) update && $(APT) install -y chromium; }
 	$(BIN)/pytest -q -m browser
 
-test-engines: .venv/.engines
+test-engines: .venv/.engines $(PROGRAMS)/.installed
 	command -v initdb || ls /usr/lib/postgresql/*/bin/initdb || \
 		{ $(APT) update && $(APT) install -y postgresql; }
 	command -v pgbouncer || ls /usr/sbin/pgbouncer || { $(APT) update && $(APT) install -y pgbouncer; }
@@ -36,11 +37,20 @@ benchmark:
 	benchmarks/.work/venv/bin/pip install -q -r benchmarks/requirements.txt -e .
 	benchmarks/.work/venv/bin/python -m benchmarks.speed $(ONLY)
 
+# Debian has neither Trino nor MinIO. Snowflake's emulator needs older libraries than abtest does.
+$(PROGRAMS)/.installed: | $(BIN)/python
+	@command -v micromamba || { echo "Install micromamba: Trino and MinIO come from conda-forge."; exit 1; }
+	rm -rf $(PROGRAMS)
+	micromamba create -q -y -p $(abspath $(PROGRAMS)) -c conda-forge trino-server=434 minio-server
+	$(PYTHON) -m venv $(PROGRAMS)/emulators
+	$(PROGRAMS)/emulators/bin/pip install -q "fakesnow[server]==0.12.1" "snowflake-connector-python<5"
+	touch $@
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 EXTRAS_dev := [dev]
-EXTRAS_engines := [dev,postgres,spark]
+EXTRAS_engines := [dev-engines]
 
 .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".$(EXTRAS_$*)"

@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from abtest.errors import KeyPath, refusal
+from abtest.errors import AbtestError, KeyPath, Problem
 
 
 def import_extra(module: str, extra: str, key: KeyPath) -> ModuleType:
@@ -11,4 +11,5 @@ def import_extra(module: str, extra: str, key: KeyPath) -> ModuleType:
         return import_module(module)
     except ImportError:
         install = f'pip install ".[{extra}]" in a clone, or pip install "abtest-pipeline[{extra}]'
-        raise refusal(f'needs the {extra} extra. Run {install} @ git+URL".', *key) from None
+        message = f'needs the {extra} extra. Run {install} @ git+URL".'
+        raise AbtestError(Problem(message, key, public=True)) from None

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
 from decimal import Decimal
 from typing import Any
@@ -16,7 +16,7 @@ from abtest.engines.base import Engine, with_shared
 from abtest.engines.queries import source_sql
 from abtest.errors import KeyPath, refusal
 from abtest.query.clock import UNREADABLE
-from abtest.query.relation import Column, Relation, Row, StoredType, nested
+from abtest.query.relation import Relation, Row, StoredType, nested
 from abtest.spec.loader import LoadedSpec
 from abtest.spec.models import Spec, source_key
 
@@ -61,6 +61,9 @@ class PostgresDialect(server.ServerDialect):
     text_type = "TEXT"
     most_columns = 1600
 
+    def integer(self, sql: str) -> str:
+        return f"CAST({sql} AS INT)"  # A boolean cannot be cast to a BIGINT.
+
     def by_code_point(self, text: str) -> str:
         return f'({text} COLLATE "C")'
 
@@ -99,15 +102,23 @@ class Postgres(Engine):
 
     def __init__(self, connection: "psycopg.Connection[Any]", spec: Spec, key: KeyPath) -> None:
         self.connection, self.spec, self.key = connection, spec, key
+        self.budget = server.Budget(spec.data.max_bytes)
         connection.read_only = True
         connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
         limit = min(spec.data.timeout, _LONGEST_TIMEOUT) // timedelta(milliseconds=1)
         settings = _SETTINGS | {"statement_timeout": str(limit)}
-        calls = (f"set_config('{name}', '{value}', true)" for name, value in settings.items())
-        self.fetch(f"SELECT {', '.join(calls)}")
+        if connection.info.parameter_status("application_name") == "abtest":
+            settings["application_name"] = server.tag(spec)
+        text = self.dialect.text
+        calls = (f"set_config('{name}', {text(value)}, true)" for name, value in settings.items())
+        self._run(f"SELECT {', '.join(calls)}", key)
+        self._run("SAVEPOINT ready", key)
         self.relations = {name: self._relation(name) for name in spec.sources}
 
     def fetch(self, query: str) -> list[Row]:
+        if self.budget.left is not None:
+            [[[explained]]] = self._run(f"EXPLAIN (FORMAT JSON, VERBOSE) {query}", self.key)
+            self.budget.spend(self._bytes_scanned(explained["Plan"]))
         return server.plain_rows(self._run(query, self.key).fetchall())
 
     def fetch_together(self, shared: Mapping[str, str], queries: Sequence[str]) -> list[list[Row]]:
@@ -140,19 +151,27 @@ class Postgres(Engine):
         types = (psycopg.postgres.types.get(column.type_code) for column in described)
         return [_FROM_JSON.get(known.name) if known else None for known in types]
 
+    def _bytes_scanned(self, step: dict[str, Any]) -> float:
+        """The whole of a table that is read through, and the planner's estimate for any other."""
+        scanned = sum(map(self._bytes_scanned, step.get("Plans", ())))
+        if step["Node Type"] == "Seq Scan":
+            table = ".".join(self.dialect.quote(step[part]) for part in ("Schema", "Relation Name"))
+            [[size]] = self._run(f"SELECT pg_relation_size({self.dialect.text(table)})", self.key)
+            scanned += size
+        elif "Relation Name" in step:
+            scanned += step["Plan Rows"] * step["Plan Width"]
+        return scanned
+
     def _relation(self, name: str) -> Relation:
         key = source_key(name)
         sql, label = source_sql(self.spec.sources[name], self.dialect, "postgres", key)
         columns = []
         for it in self._run(f"SELECT * FROM {sql} AS source LIMIT 0", key).description or ():
             known = psycopg.postgres.types.get(it.type_code)
-            # Enums, UUIDs and the like are read as their text.
             stored = _STORED.get(known.name, "text") if known else "text"
             stored = "other" if known and known.array_oid == it.type_code else stored
-            quoted = self.dialect.quote(it.name)
-            cell = self.dialect.to_text(quoted) if stored == "text" else quoted
             is_single = known is not None and known.name == "float4"
-            columns.append(Column(it.name, cell, stored, is_single=is_single))
+            columns.append(self.dialect.column(it.name, stored, is_single))
         return Relation(f"{sql} AS source", label, columns)
 
     def _run(self, query: str, key: KeyPath) -> "psycopg.Cursor[Any]":
@@ -164,6 +183,8 @@ class Postgres(Engine):
         except psycopg.Error as error:
             if self.connection.broken or self.connection.closed:
                 raise server.lost(self.key) from None
+            with suppress(psycopg.Error):  # So that later queries can run, in the same snapshot.
+                self.connection.execute("ROLLBACK TO SAVEPOINT ready")
             reason = error.diag.message_primary or str(error)
             if isinstance(error, psycopg.errors.QueryCanceled) and "timeout" in reason:
                 raise server.timed_out(self.spec) from None

@@ -1,6 +1,7 @@
 """A source's `table` or `query` on a database, checked to be something that only reads."""
 
 import re
+from typing import Any
 
 from abtest.errors import KeyPath, refusal
 from abtest.query.dialect import Dialect
@@ -13,22 +14,28 @@ _PART = r'"(?:[^"]|"")+"|`[^`]+`|[^."`]+'
 _ACTING = re.compile(
     r"reflect|try_reflect|java_method|set_config|nextval|setval|query|query_table|query_to_xml\w*"
     r"|dblink\w*|lo_\w+|pg_(read|ls|stat_file|stat_reset|terminate|cancel|reload|rotate|advisory"
-    r"|try_advisory|create|drop|logical|switch|promote|replication|backup|file)\w*",
+    r"|try_advisory|create|drop|logical|switch|promote|replication|backup|file)\w*"
+    r"|system\$\w+|external_query|http_request|remote_query|read_files|secret|try_secret",
     re.I,
 )
+_ACTING_ON_CLICKHOUSE = re.compile(r"(?i:file|catboostEvaluate)|ai[A-Z]\w*")
+_CLICKHOUSE_TABLE_FUNCTIONS = ("numbers", "values", "generate_series", "generateseries")
+"""Its others read files, reach other servers or run programs."""
+_ONLY_READ = "Specs only read, and never write."
 
 
 def source_sql(source: Source, dialect: Dialect, flavour: str, key: KeyPath) -> tuple[str, str]:
     """What to select from, and what messages call it. `flavour` is sqlglot's name for the SQL."""
+    if flavour == "databricks" and "${" in (source.query or source.table or ""):
+        raise refusal("cannot hold ${, which Databricks would replace with a variable.", *key)
     if source.query:
         return subquery(_one_select(source.query, flavour, (*key, "query"))), "the query"
     if not source.table:
         raise refusal("needs `table` or `query`, as it is read over a connection.", *key)
     if not re.fullmatch(rf"({_PART})(\.({_PART})){{0,2}}", source.table):
         raise refusal(f"{shown(source.table)} is not a name like schema.table.", *key, "table")
-    # As in SQL, a plain name means its lower case, and quotes keep it as it is.
     parts = [
-        part[1:-1].replace('""', '"') if part[0] in '"`' else part.strip().lower()
+        part[1:-1].replace('""', '"') if part[0] in '"`' else dialect.plain_name(part.strip())
         for part in re.findall(_PART, source.table)
     ]
     return ".".join(map(dialect.quote, parts)), f"table {source.table}"
@@ -52,9 +59,32 @@ def _one_select(query: str, flavour: str, key: KeyPath) -> str:
         or not isinstance(statements[0], exp.Query)
         or statements[0].find(*writes)
     ):
-        raise refusal("must be one SELECT statement. Specs only read, and never write.", *key)
+        raise refusal(f"must be one SELECT statement. {_ONLY_READ}", *key)
     for call in statements[0].find_all(exp.Anonymous):
         if _ACTING.fullmatch(call.name):
-            raise refusal(f"cannot call {call.name}. Specs only read, and never write.", *key)
+            raise refusal(f"cannot call {call.name}. {_ONLY_READ}", *key)
+    if flavour == "clickhouse":
+        _refuse_more_than_tables(statements[0], key)
     words = [token for token in tokens if token.token_type != sqlglot.TokenType.SEMICOLON]
     return query[words[0].start : words[-1].end + 1]
+
+
+def _refuse_more_than_tables(statement: Any, key: KeyPath) -> None:
+    from sqlglot import exp
+
+    if any(node.args.get("settings") for node in statement.walk()):
+        raise refusal("cannot have SETTINGS, as they would override the run's limits.", *key)
+    for call in statement.find_all(exp.Func):
+        name = call.name if isinstance(call, exp.Anonymous) else call.sql_name()
+        operand = call
+        while isinstance(operand.parent, exp.Paren):
+            operand = operand.parent
+        is_listed = isinstance(operand.parent, exp.In) and operand.arg_key != "this"
+        stands_alone = is_listed and len(operand.parent.expressions) < 2
+        is_table = isinstance(call.parent, exp.Table) or (
+            stands_alone and isinstance(call, exp.Anonymous) and not name.startswith("to")
+        )
+        if _ACTING_ON_CLICKHOUSE.fullmatch(name) or (
+            is_table and name.lower() not in _CLICKHOUSE_TABLE_FUNCTIONS
+        ):
+            raise refusal(f"cannot call {name}. A query reads tables and views only.", *key)

@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import replace
+from functools import reduce
 from urllib.parse import unquote
 
-from abtest.errors import AbtestError, KeyPath, Problem, refusal
+from abtest.errors import AbtestError, KeyPath, Problem
 from abtest.spec.connections import VARIABLE
 
 _MASK = "***"
@@ -40,7 +41,7 @@ class Connection:
         A part is left where it is a word of `public`, as a schema that the spec names is.
         """
         secrets = self._values() | self._passwords()
-        words = set(re.findall(r"\w+", public.lower()))
+        words = set(re.findall(r"\w+", public.lower())) | {"sql"}
         parts = {part for part in self._parts() if part.lower() not in words}
         keys = set(quoting)
         return AbtestError(
@@ -73,20 +74,14 @@ class Connection:
 
 def _variable(name: str, key: KeyPath) -> str:
     if not (value := os.environ.get(name, "").strip()):
-        raise refusal(f"the environment variable {name} is not set. Set it and run again.", *key)
+        message = f"the environment variable {name} is not set. Set it and run again."
+        raise AbtestError(Problem(message, key, public=True))
     return value
 
 
 def _hidden(problem: Problem, secrets: set[str]) -> Problem:
     spellings = sorted(secrets | set(map(unquote, secrets)), key=len, reverse=True)
-    changes = {}
-    for field in fields(problem):
-        text = getattr(problem, field.name)
-        if isinstance(text, str) and field.name != "file":
-            for secret in spellings:
-                text = _without(text, secret)
-            changes[field.name] = text
-    return replace(problem, **changes)  # type: ignore[arg-type]
+    return replace(problem, message=reduce(_without, spellings, problem.message))
 
 
 def _without(text: str, secret: str) -> str:

@@ -40,6 +40,15 @@ def _recased(function: str) -> Function:
     return Function("text", {"this": "text"}, lambda dialect, text: dialect.recased(function, text))
 
 
+def _length(dialect: Dialect, text: str) -> str:
+    return dialect.double(dialect.length(text))
+
+
+def _left(dialect: Dialect, text: str, count: str) -> str:
+    # Not GREATEST, as engines disagree on what it makes of a NULL.
+    return dialect.left(text, f"CASE WHEN {count} > 0 THEN FLOOR({count}) ELSE 0 END")
+
+
 def _round(dialect: Dialect, number: str, decimals: str) -> str:
     scale = f"POWER({dialect.number(10)}, {decimals})"
     return f"SIGN({number}) * {dialect.double(f'FLOOR(ABS({number}) * {scale} + 0.5)')} / {scale}"
@@ -97,8 +106,8 @@ FUNCTIONS: dict[type, Function] = {
     exp.Lower: _recased("LOWER"),
     exp.Upper: _recased("UPPER"),
     exp.Trim: _plain("text", "TRIM({})", "text"),
-    exp.Length: _plain("number", "LENGTH({})", "text"),
-    exp.Left: _plain("text", "LEFT({}, CAST(GREATEST(FLOOR({}), 0) AS INT))", "text", "number"),
+    exp.Length: Function("number", {"this": "text"}, _length),
+    exp.Left: Function("text", {"this": "text", "expression": "number"}, _left),
     exp.Replace: Function(
         "text",
         {"this": "text", "expression": "text", "replacement": "text"},

@@ -42,8 +42,7 @@ class SoughtTexts:
     def like(self, text: str, pattern: str, any_case: bool = False) -> str:
         if any_case:
             text, pattern = self._dialect.recased("LOWER", text), pattern.lower()
-        # A named escape, as a backslash is one by default on some engines only.
-        return f"({text} LIKE {self._dialect.text(pattern)} ESCAPE '!')"
+        return self._dialect.like(text, pattern)
 
     def rules(self) -> list[Rule]:
         """They cost no scan. An expression that names both spellings means both."""

@@ -47,7 +47,10 @@ class Dialect(ABC):
         return f"CAST({sql} AS {self.double_type})"
 
     def integer(self, sql: str) -> str:
-        """Of a boolean, a NULL or a whole number."""
+        """Of a boolean, a NULL or a whole number that fits in 32 bits."""
+        return self.big_integer(sql)
+
+    def big_integer(self, sql: str) -> str:
         return f"CAST({sql} AS {self.integer_type})"
 
     def remainder(self, dividend: str, divisor: int) -> str:
@@ -64,6 +67,23 @@ class Dialect(ABC):
         """The start of a day in UTC, as a constant by which the engine can skip stored times."""
         return f"DATE '{day}'" if stored == "date" else f"TIMESTAMP '{day} 00:00:00'"
 
+    def plain_name(self, name: str) -> str:
+        """What a table's name means when it is written without quotes."""
+        return name.lower()
+
+    def length(self, text: str) -> str:
+        """In characters."""
+        return f"LENGTH({text})"
+
+    def left(self, text: str, count: str) -> str:
+        """`count` is a whole double that is not negative."""
+        return f"LEFT({text}, CAST({count} AS INT))"
+
+    def like(self, text: str, pattern: str) -> str:
+        """In the pattern, which is not SQL, `!` makes the next character stand for itself."""
+        # A named escape, as a backslash is one by default on some engines only.
+        return f"({text} LIKE {self.text(pattern)} ESCAPE '!')"
+
     def to_text(self, sql: str) -> str:
         return f"CAST({sql} AS {self.text_type})"
 
@@ -78,6 +98,10 @@ class Dialect(ABC):
     def precise_sum(self, sql: str) -> str:
         """A sum that depends as little as the engine allows on the order of the rows."""
         return f"SUM({sql})"
+
+    def first_text(self, text: str, order: str, condition: str) -> str:
+        """`first`, of text."""
+        return self.first(self.by_code_point(text), order, condition)
 
     def is_empty_word(self, text: str) -> str:
         return f"LOWER(TRIM({text})) IN ({', '.join(map(self.text, EMPTY_WORDS))})"

@@ -9,6 +9,12 @@ SERVERS = {
     "postgres": "postgres",
     "sc": "spark",
     "spark": "spark",
+    "clickhouse": "clickhouse",
+    "chdb": "clickhouse",
+    "trino": "trino",
+    "snowflake": "snowflake",
+    "bigquery": "bigquery",
+    "databricks": "databricks",
 }
 """By a URL's scheme: the name of the engine's module, and of the extra that installs its driver."""
 

@@ -1,13 +1,15 @@
+import os
+import shutil
+from urllib.parse import urlsplit
+
 import duckdb
 import pyarrow.parquet
 import pytest
 import yaml
 
-from tests.engines import servers, warehouse
+from tests.engines import loading, servers, warehouse
 
-_POSTGRES_TYPES = {"double": "float8", "float": "float4", "string": "text", "int64": "int8"}
-_POSTGRES_TYPES |= {"int16": "int2", "date32[day]": "date", "decimal128(9, 2)": "numeric(9, 2)"}
-_POSTGRES_TYPES |= {"timestamp[us]": "timestamp", "timestamp[us, tz=UTC]": "timestamptz"}
+os.environ |= servers.OFFLINE
 
 
 @pytest.fixture(scope="session")
@@ -22,22 +24,14 @@ def files(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def postgres_url():
-    import psycopg
+def duckdb_url(files):
+    return str(files / "warehouse.duckdb")
 
+
+@pytest.fixture(scope="session")
+def postgres_url():
     with servers.postgres() as url:
-        with psycopg.connect(url) as connection:
-            for name, table in warehouse.tables().items():
-                columns = ", ".join(
-                    '"{}" {}'.format(
-                        it.name.replace('"', '""'), _POSTGRES_TYPES.get(str(it.type), it.type)
-                    )
-                    for it in table.schema
-                )
-                connection.execute(f"CREATE TABLE {name} ({columns})")
-                with connection.cursor().copy(f"COPY {name} FROM STDIN") as copy:
-                    for row in table.to_pylist():
-                        copy.write_row(list(row.values()))
+        loading.into_postgres(url, warehouse.tables())
         yield url
 
 
@@ -47,23 +41,108 @@ def spark_server():
         yield server
 
 
+@pytest.fixture(scope="session")
+def spark_url(spark_server):
+    return spark_server[0]
+
+
+@pytest.fixture(scope="session")
+def chdb_url(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("chdb")
+    loading.into_chdb(folder, warehouse.tables())
+    return f"chdb://{folder}"
+
+
+@pytest.fixture(scope="session")
+def clickhouse_url(chdb_url, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clickhouse") / "data"
+    shutil.copytree(chdb_url.removeprefix("chdb://"), folder, symlinks=True)
+    with servers.clickhouse(folder) as (url, _):
+        yield url
+
+
+@pytest.fixture(scope="session")
+def trino_server(tmp_path_factory):
+    """Gives the URL, and a cursor."""
+    import trino
+
+    with servers.trino() as (url, _):
+        place = {"catalog": "memory", "schema": "default", "timezone": "UTC"}
+        cursor = trino.dbapi.connect("127.0.0.1", urlsplit(url).port, "owner", **place).cursor()
+        nodes = "SELECT * FROM system.runtime.nodes WHERE state = 'active'"
+        servers.wait_until(lambda: cursor.execute(nodes).fetchall())
+        loading.into_trino(cursor, warehouse.tables(), tmp_path_factory.mktemp("hive"))
+        yield url, cursor
+
+
+@pytest.fixture(scope="session")
+def trino_url(trino_server):
+    return trino_server[0]
+
+
+@pytest.fixture(scope="session")
+def snowflake_url():
+    import snowflake.connector
+
+    with servers.snowflake() as url:
+        port = url.split("port=")[1].split("&")[0]
+        place = {"host": "127.0.0.1", "port": int(port), "protocol": "http", "account": "made-up"}
+        place |= {"database": "shop", "schema": "public"}
+        quiet = {"CLIENT_TELEMETRY_ENABLED": False}
+        with snowflake.connector.connect(
+            user="owner", password=servers.PASSWORD, session_parameters=quiet, **place
+        ) as connection:
+            loading.into_snowflake(connection.cursor(), warehouse.tables(pyarrow.float64()))
+        yield url
+
+
+@pytest.fixture(scope="session")
+def bigquery_url(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bigquery")
+    for name, table in warehouse.tables(pyarrow.float64()).items():
+        pyarrow.parquet.write_table(table, folder / f"{name}.parquet")
+    with servers.bigquery(folder) as address, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BIGQUERY_EMULATOR_HOST", address)
+        yield "bigquery://made-up/shop"
+
+
+@pytest.fixture(scope="session")
+def databricks_url(spark_url, files):
+    from pyspark.sql.connect.session import SparkSession
+
+    session = SparkSession.builder.remote(spark_url).create()
+    for name in warehouse.tables():
+        session.sql(f"CREATE TABLE {name} USING parquet LOCATION '{files}/{name}.parquet'")
+    session.stop()
+    with servers.databricks(spark_url) as (url, _):
+        yield url
+
+
 @pytest.fixture
-def spec_on(request, files, monkeypatch):
+def use(request, monkeypatch):
+    """Starts an engine if need be, and puts its connection in WAREHOUSE_URL."""
+
+    def start(engine):
+        url = request.getfixturevalue(f"{engine}_url")
+        monkeypatch.setenv("WAREHOUSE_URL", url)
+        return url
+
+    return start
+
+
+@pytest.fixture
+def spec_on(use, files):
     """One of the warehouse's specs, with only its sources changed to suit an engine."""
 
     def build(engine, name):
-        spec = yaml.safe_load(warehouse.SPECS[name]) | {"variants": {"control": "old"}}
+        spec = yaml.safe_load(warehouse.SPECS[name])
+        spec["variants"] = {"control": "old"} | spec.get("variants", {})
         for source in [spec["data"], *spec.get("tables", {}).values()]:
             table = source.pop("source")
             is_file = engine in ("files", "spark")
             source |= {"path": str(files / f"{table}.parquet")} if is_file else {"table": table}
-        urls = {
-            "duckdb": lambda: str(files / "warehouse.duckdb"),
-            "postgres": lambda: request.getfixturevalue("postgres_url"),
-            "spark": lambda: request.getfixturevalue("spark_server")[0],
-        }
-        if engine in urls:
-            monkeypatch.setenv("WAREHOUSE_URL", urls[engine]())
+        if engine != "files":
+            use(engine)
             spec["data"]["connection"] = "${WAREHOUSE_URL}"
         return spec
 

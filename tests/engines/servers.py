@@ -5,13 +5,26 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
+from tests.helpers import ROOT
+
 PASSWORD = "correct-horse-battery"
+PROGRAMS = Path(os.environ.get("ABTEST_TEST_PROGRAMS", ROOT / ".venv/programs"))
+"""Where `make test-engines` installs Trino, MinIO and the emulators."""
+# No library may look for a cloud's metadata, credentials or updates.
+OFFLINE = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "SNOWFLAKE_DISABLE_PLATFORM_DETECTION": "true",
+    "NO_GCE_CHECK": "true",
+    "MINIO_UPDATE": "off",
+    "MINIO_CALLHOME_ENABLE": "off",
+}
 SPARK_ENVIRONMENT = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "127.0.0.1"}
 
 
@@ -142,3 +155,102 @@ def spark_cluster(workers=2):
             work = str(folder / f"worker{index}")
             start("Worker", "Successfully registered", "-c", "1", "-m", "2g", "-d", work, url)
         yield url, folder
+
+
+@contextmanager
+def _listening(command, port, **environment):
+    with TemporaryDirectory() as name:
+        environment = os.environ | OFFLINE | environment
+        command = [str(word) for word in command]
+        with _running(
+            command, Path(name), lambda _: _is_listening(port), env=environment
+        ) as process:
+            yield process
+
+
+@contextmanager
+def trino():
+    """Gives the URL and the process. The catalog `hive` stores files, and `memory` does not."""
+    home = PROGRAMS / "opt/trino-server"
+    with TemporaryDirectory() as name:
+        folder, port = Path(name), free_port()
+        for made in ("etc/catalog", "plugin"):
+            (folder / made).mkdir(parents=True)
+        for plugin in ("memory", "hive", "tpch"):
+            (folder / "plugin" / plugin).symlink_to(home / "plugin" / plugin)
+            (folder / f"etc/catalog/{plugin}.properties").write_text(f"connector.name={plugin}\n")
+        with (folder / "etc/catalog/hive.properties").open("a") as hive:
+            hive.write(f"hive.metastore=file\nhive.metastore.catalog.dir=file://{folder}/hive\n")
+            hive.write("hive.timestamp-precision=MICROSECONDS\n")
+        (folder / "etc/config.properties").write_text(
+            "node.environment=test\nnode.bind-ip=127.0.0.1\nnode.internal-address=127.0.0.1\n"
+            f"http-server.http.port={port}\ndiscovery.uri=http://127.0.0.1:{port}\n"
+        )
+        command = [PROGRAMS / "bin/java", "-Xmx4g", "-XX:+UseG1GC", "-XX:TieredStopAtLevel=1"]
+        command += ["-XX:ReservedCodeCacheSize=512m", "-Djdk.attach.allowAttachSelf=true"]
+        command += ["-Duser.timezone=Asia/Tokyo", "-Dconfig=etc/config.properties"]
+        command += ["-cp", f"{home}/lib/*", "io.trino.server.TrinoServer"]
+        with _running(command, folder, lambda log: "SERVER STARTED" in log) as process:
+            yield f"trino://tester@127.0.0.1:{port}/memory/default", process
+
+
+@contextmanager
+def minio():
+    """Gives the environment in which AWS's libraries reach it."""
+    port = free_port()
+    command = [PROGRAMS / "bin/minio", "server", "data", "--address", f"127.0.0.1:{port}"]
+    root = {"MINIO_ROOT_USER": "owner", "MINIO_ROOT_PASSWORD": PASSWORD, "MINIO_BROWSER": "off"}
+    with TemporaryDirectory() as name:
+        environment = os.environ | OFFLINE | root | {"HOME": name}
+        with _running(command, Path(name), lambda log: "API:" in log, env=environment):
+            yield {
+                "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+                "AWS_ACCESS_KEY_ID": "owner",
+                "AWS_SECRET_ACCESS_KEY": PASSWORD,
+                "AWS_REGION": "us-east-1",
+            }
+
+
+@contextmanager
+def _front(name, *arguments, python=sys.executable):
+    port = free_port()
+    command = [python, "-m", f"tests.engines.{name}", port, *arguments]
+    with _listening(command, port, PYTHONPATH=str(ROOT), TZ="Asia/Tokyo") as process:
+        yield port, process
+
+
+@contextmanager
+def clickhouse(folder):
+    """Gives the URL and the process of ClickHouse's engine over a chDB folder, behind HTTP."""
+    with _front("clickhouse_front", folder) as (port, process):
+        yield f"clickhouse://owner:{PASSWORD}@127.0.0.1:{port}/default", process
+
+
+@contextmanager
+def databricks(spark_url):
+    """Gives the URL and the process of Spark, behind the protocol of Databricks' driver."""
+    with TemporaryDirectory() as name:
+        certificate, key = f"{name}/certificate.pem", f"{name}/key.pem"
+        request = (
+            "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+        )
+        create = ["openssl", *request.split(), "-out", certificate, "-keyout", key]
+        subprocess.run(create, check=True, capture_output=True)
+        with _front("databricks_front", spark_url, certificate, key) as (port, process):
+            options = f"http_path=/sql/1.0/warehouses/a&ca_cert={certificate}"
+            yield f"databricks://token:{PASSWORD}@127.0.0.1:{port}?{options}", process
+
+
+@contextmanager
+def snowflake():
+    """Gives an emulator's URL. It needs an older driver and sqlglot, and so a Python of its own."""
+    with _front("snowflake_front", python=PROGRAMS / "emulators/bin/python") as (port, _):
+        options = f"host=127.0.0.1&protocol=http&port={port}"
+        yield f"snowflake://owner:{PASSWORD}@made-up/shop/public?{options}"
+
+
+@contextmanager
+def bigquery(folder):
+    """Gives the address of Google's evaluator over a folder of Parquet, behind BigQuery's API."""
+    with _front("bigquery_front", folder) as (port, _):
+        yield f"http://127.0.0.1:{port}"

@@ -7,12 +7,10 @@ import yaml
 
 import abtest
 from tests.engines import warehouse
+from tests.engines.helpers import ENGINES, on
 from tests.helpers import differences, findings, refusal, write
 
-on_each_engine = pytest.mark.parametrize(
-    "engine",
-    ["duckdb", *(pytest.param(it, marks=pytest.mark.engines) for it in ("postgres", "spark"))],
-)
+on_each_engine = on(*ENGINES)
 
 
 @on_each_engine
@@ -80,7 +78,7 @@ def test_a_query_that_writes_is_refused(spec_on, engine, query):
     ("keys", "message"),
     [
         ({"unit": "buyer || '.0'"}, 'has the id "'),
-        ({"where": "status = 'refunded'"}, 'but does hold "Refunded"'),
+        ({"where": "status = 'refunded'"}, 'would match "refunded" but for its case'),
     ],
 )
 def test_a_table_that_is_spelt_differently_is_refused(spec_on, engine, keys, message):

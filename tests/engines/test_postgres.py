@@ -16,7 +16,7 @@ from tests.helpers import COMMAND, refusal, write
 pytestmark = pytest.mark.engines
 
 SLOW = "select users.* from users, pg_sleep(60)"
-SLEEPERS = "from pg_stat_activity where application_name = 'abtest' and wait_event = 'PgSleep'"
+SLEEPERS = "from pg_stat_activity where application_name = 'abtest test' and wait_event = 'PgSleep'"
 
 
 @pytest.fixture

@@ -7,11 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 UNITS = 1500
+SINGLE = pa.float32()
 AWKWARD = 'Spend [USD] "net" `x` 100% ${env:HOME}'
 LABELS = ["old", "it's new", "back\\slash ${env:HOME}"]
 
 
-def tables():
+def tables(tenths=SINGLE):
+    """`tenths` is that column's type, for engines that have no 32-bit float."""
     random = np.random.default_rng(8)
 
     def holes(values, share=0.1):
@@ -40,7 +42,7 @@ def tables():
         "visits": pa.array(random.poisson(3, UNITS), pa.int16()),
         "score": tenure / 10 + random.normal(0.2 * arms, 1, UNITS),
         "single": pa.array(random.normal(5, 1, UNITS), pa.float32()),
-        "tenths": pa.array(ids % 4 / 10, pa.float32()),
+        "tenths": pa.array(ids % 4 / 10, tenths),
         "price": pa.array(
             [Decimal(int(it)) / 100 for it in random.integers(0, 9999, UNITS)], pa.decimal128(9, 2)
         ),
