@@ -16,15 +16,15 @@ import numpy as np
 
 from abtest.stats.summaries import Array
 
-_TAILS = np.array([2.0, 3.0, 5.0, 10.0, 30.0])
-"""Degrees of freedom. At 30 a t is all but normal."""
+_TAILS = np.array([2.5, 4.0, 8.0, 20.0, 50.0])
+"""Degrees of freedom. At 50 a t is all but normal."""
 _FREAKS = 0.005
 """The share of experiments that may have an effect of any size, so that one cannot set the rest."""
 _FREAK_DISTANCE = 4
 """A freak lies this many times as far from the centre as 95% of experiments do."""
 _CLEAR = 3
 """Standard errors from the centre, at which a result counts half as clear."""
-_WIDTH_STEP = 0.2
+_WIDTH_STEP = 0.17
 _GRID_POINTS = 9
 _MOST_ZOOMS = 8
 _NEGLIGIBLE = 1e-6
