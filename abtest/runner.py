@@ -122,6 +122,16 @@ def measure_spec(
             return measure(spec, engine, horizon, lambda: on_wait("scanning"))
 
 
+def statements(loaded: LoadedSpec, horizon: Horizon) -> list[str]:
+    from abtest.measure import pipeline
+
+    plan = loaded.spec.plan
+    if plan and horizon.last_day and horizon.last_day < plan.first_day:
+        return []
+    with loaded.locating_errors(), connect(loaded) as engine:
+        return pipeline.statements(loaded.spec, engine, horizon)
+
+
 def horizon_of(spec: Spec, as_of: date | None) -> Horizon:
     if given := as_of or (spec.decision and spec.decision.date):
         return Horizon(given, given=True)

@@ -35,8 +35,8 @@ def sql(options: Namespace) -> int:
 
     loaded = load_file(options.spec)
     with terminal.working(str(options.spec)):
-        found = runner.measure_spec(loaded, runner.horizon_of(loaded.spec, options.as_of))
-    queries = "\n\n".join(f"{statement};" for statement in found.statements)
+        statements = runner.statements(loaded, runner.horizon_of(loaded.spec, options.as_of))
+    queries = "\n\n".join(f"{statement};" for statement in statements)
     terminal.say(queries or "-- The plan has not started, so no data is read.")
     return DONE
 

@@ -9,7 +9,7 @@ from abtest.decide.choice import Sample
 from abtest.decide.doubts import ENOUGH_UNITS, OVERWHELMING
 from abtest.decide.looks import TOO_EARLY, Look
 from abtest.decide.stopping import Stage
-from abtest.measure.measurements import OTHER
+from abtest.planner.levels import OTHER
 from abtest.result import Comparison, CountTable
 from abtest.stats import tables
 from abtest.stats.evidence import Untestable

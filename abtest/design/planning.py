@@ -10,8 +10,8 @@ from abtest.decide.stopping import Stage
 from abtest.decide.verdicts import winning_metrics
 from abtest.design.history import measure_history
 from abtest.errors import refusal
-from abtest.measure.labels import named_variants
 from abtest.measure.measurements import Measurements, pairs
+from abtest.quality.labels import named_variants
 from abtest.result import Size, Stopping
 from abtest.spec.loader import load
 from abtest.spec.models import Metric, Spec

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from abtest.engines.connect import connect
+from abtest.engines.session import Session
 from abtest.errors import AbtestError
 from abtest.ingest.reader import Reader, Value
+from abtest.ingest.source import TypedSource
 from abtest.ingest.spelling import SampledSpelling
-from abtest.measure.session import Session
 from abtest.query.clock import Clock
+from abtest.query.nodes import Scan, Select, render
 from abtest.query.relation import Kind, any_of, nested, select, when
 from abtest.spec.loader import load
 from abtest.text import fold
@@ -67,8 +69,8 @@ def survey(
             name: it.sql if it.kind == "time" else reader.exact(name, (), native=True).sql
             for name, it in values.items()
         }
-        query = reader.typed_query(numbered=False)
-        typed = session.keep("typed", query) if relation.is_parsed else nested(query, "typed")
+        query = render(TypedSource("data", reader).typed({}))
+        typed = engine.keep("typed", query) if relation.is_parsed else nested(query, "typed")
         profiles = [
             _profile(session, typed, name, value, ids[name]) for name, value in values.items()
         ]
@@ -105,7 +107,7 @@ def _profile(session: Session, typed: str, name: str, value: Value, text: str) -
     if distinct < _FEW_ROWS:
         distinct = session.fetch(select([f"COUNT(DISTINCT {value.sql})"], typed))[0][0]
     elif is_whole and value.kind != "time" and distinct > rows / 2:
-        repeats = session.has_repeats(select([f"{text} AS unit"], typed), rows)
+        repeats = session.has_repeats(Select(Scan(typed), (("unit", text),)), rows)
         distinct = min(distinct, rows - 1) if repeats else rows
     profile = Profile(name, value.kind, rows, rows - filled, distinct, not bad, bool(is_whole))
     profile.lowest, profile.highest = lowest or 0.0, highest or 0.0

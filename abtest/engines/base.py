@@ -42,14 +42,27 @@ class Engine(ABC):
         """Something to select the query's rows from, stored if the engine can store it."""
         return subquery(query)
 
-    def has_repeats(self, query: str, rows: float) -> bool:
-        """Whether the query's one column, `unit`, holds a value twice in at most about `rows`."""
-        counts = f"SELECT COUNT(unit) - COUNT(DISTINCT unit) FROM {subquery(query)} AS units"
-        return bool(self.fetch(counts)[0][0])
+    def has_repeats(self, query: str, rows: float) -> bool | None:
+        """Whether the query's one column, `unit`, holds a value twice in at most about `rows`.
+
+        None where the engine knows no quicker way than COUNT(DISTINCT).
+        """
+        return None
 
     def fetch_if_unique(self, query: str) -> list[Row] | None:
-        """A grouped query's rows, or None if its input may hold a `unit` twice, from one scan.
+        """A grouped query's rows, or None if its last column lists a fingerprint twice.
 
         Only engines whose relations are both parsed and large are asked.
         """
         raise NotImplementedError
+
+
+def with_shared(shared: Mapping[str, str], query: str, storing: str = "") -> str:
+    """One statement, in which the query can select from `shared`. `storing` is a keyword."""
+    if not shared:
+        return query
+    if query.lstrip().startswith("WITH"):
+        query = f"SELECT * FROM {subquery(query)} AS answer"
+    link = f"AS {storing}".strip()
+    named = ",\n".join(f"{name} {link} {subquery(sql)}" for name, sql in shared.items())
+    return f"WITH {named}\n{query}"

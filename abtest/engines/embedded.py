@@ -1,14 +1,12 @@
 """DuckDB in this process: files, inline rows, data frames and .duckdb databases."""
 
 import glob
-import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
-from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import duckdb
 
@@ -20,7 +18,6 @@ from abtest.errors import KeyPath, refusal
 from abtest.ingest.duckdb_dialect import DIALECT, stored_column
 from abtest.ingest.files.source import FileSource
 from abtest.ingest.macros import macros
-from abtest.query.dialect import DecimalMark
 from abtest.query.relation import Relation, Row
 from abtest.root import refuse_outside_root
 from abtest.spec.loader import LoadedSpec
@@ -29,7 +26,6 @@ from abtest.text import fold, shown
 
 T = TypeVar("T")
 
-_POINTS: tuple[DecimalMark, ...] = (".", "unseen")
 _ODD_FILE = (duckdb.InvalidInputException, duckdb.NotImplementedException)
 
 
@@ -58,42 +54,20 @@ class Embedded(Engine):
         return self._run(query)
 
     def keep(self, name: str, query: str) -> str:
-        self._reading(lambda: self._parsing(f"CREATE OR REPLACE TEMP TABLE {name} AS ", query))
+        self._run(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}")
         return name
 
-    def has_repeats(self, query: str, rows: float) -> bool:
-        found = None
-        if rows > repeats.FEW_ROWS:
-            found = self._reading(lambda: repeats.has_repeats(self.connection.execute, query))
-        return super().has_repeats(query, rows) if found is None else found
+    def has_repeats(self, query: str, rows: float) -> bool | None:
+        if rows <= repeats.FEW_ROWS:
+            return None
+        return self._reading(lambda: repeats.has_repeats(self.connection.execute, query))
 
     def fetch_if_unique(self, query: str) -> list[Row] | None:
-        prints = ", LIST(HASH(unit))\nFROM "  # A FILTER would cost as much again.
-        found = self._reading(lambda: self._parsing("", query.replace("\nFROM ", prints, 1)))
+        found = self._reading(lambda: self.connection.execute(query).fetchnumpy())
         *columns, lists = (found.pop(name).tolist() for name in list(found))
         if repeats.repeated(lists, ignored=self.fetch("SELECT HASH(NULL)")[0][0]) is not None:
             return None
         return list(zip(*columns, strict=True))
-
-    def _parsing(self, start: str, query: str) -> dict[str, Any]:
-        """First lets the file's reader parse the numbers: a fifth quicker, if all are plain."""
-        plain, numbers = query, set()
-        for name, source in self._files.items():
-            relation = self.relations[name]
-            if not (relation.is_parsed and re.search(rf"FROM {relation.sql}\b", query)):
-                continue
-            for column, mark in product(relation.columns, _POINTS):
-                parsed = self.dialect.parse_number(column.sql, mark)
-                if parsed in plain and column.sql not in plain.replace(parsed, ""):
-                    plain = plain.replace(parsed, column.sql)
-                    numbers.add(fold(column.name))
-            if numbers:
-                typed, _ = source.view(relation.sql, self.fetch, frozenset(numbers))
-                statement = f"{start}WITH {relation.sql} AS ({typed}) {plain}"
-                with suppress(duckdb.ConversionException, *_ODD_FILE):
-                    return self.connection.execute(statement).fetchnumpy()
-            break
-        return self.connection.execute(start + query).fetchnumpy()
 
     def _run(self, statement: str, key: KeyPath = ("data",)) -> list[Row]:
         return self._reading(lambda: self.connection.execute(statement).fetchall(), key)

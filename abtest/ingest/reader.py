@@ -1,7 +1,6 @@
 """A source's columns as typed values, with the rules that their cells must meet."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -10,14 +9,11 @@ from abtest.query import clock
 from abtest.query.clock import Clock
 from abtest.query.dialect import PLAIN_NUMBER, DateStyle, DecimalMark
 from abtest.query.relation import (
-    PLACE,
-    POSITION,
     Column,
     Kind,
     Projection,
     Relation,
-    nested,
-    select,
+    StableProjection,
 )
 from abtest.spec.models import source_key
 from abtest.spec.values import LARGEST
@@ -97,40 +93,14 @@ class Reader:
     def __init__(self, name: str, relation: Relation, spelling: Spelling, zone: Clock) -> None:
         self.name, self.relation, self.spelling, self.clock = name, relation, spelling, zone
         self.dialect = zone.dialect
-        self.typed = Projection("c")
-        self._steps: list[str] = []
-        self._keeping_nan: dict[str, str] = {}
-        self._untrimmed: dict[str, str] = {}
+        self.typed: Projection = StableProjection("c")
+        self.steps = StableProjection("parsed")
         self.integers: set[str] = set()
         """The typed columns that are stored as whole numbers."""
 
-    def typed_query(
-        self, *extra: str, numbered: bool = True, unchecked: Sequence[str] | None = None
-    ) -> str:
-        """Everything that has been read so far, in one scan. Engines skip what is not used.
-
-        With `unchecked`, it is quicker: NaN breaks a column's rule where it would count as empty,
-        and these text columns keep their spaces, for the caller to notice.
-        """
-        quick = self._keeping_nan | {it: self._untrimmed.get(it) for it in unchecked or ()}
-        columns = [
-            f"{(unchecked is not None and quick.get(alias)) or sql} AS {alias}"
-            for sql, alias in self.typed.aliases.items()
-        ]
-        if numbered:
-            position = "ROW_NUMBER() OVER ()" if self.relation.is_ordered else "0"
-            extra += (f"{position} AS {POSITION}",)
-        place = PLACE if self.relation.files else f"CAST(NULL AS BIGINT) AS {PLACE}"
-        source = self.relation.sql
-        for index, step in enumerate(self._steps):
-            source = nested(select(["*", f"{step} AS parsed_{index}"], source), "parsing")
-        return select([*columns, place, *extra], source)
-
     def _step(self, sql: str) -> str:
         """Names a costly step that a typed column uses more than once."""
-        if sql not in self._steps:
-            self._steps.append(sql)
-        return f"parsed_{self._steps.index(sql)}"
+        return self.steps.add(sql)
 
     def find(self, name: str, key: KeyPath) -> Column | None:
         alike = [column for column in self.relation.columns if fold(column.name) == fold(name)]
@@ -209,9 +179,7 @@ class Reader:
         """The column as `kind`. The rule for its cells goes `into` the value that uses it."""
         name = braces_doubled(shown(column.name))
         if kind == "text":
-            alias = self.typed.add(f"NULLIF(TRIM({self.as_text(column)}), '')", column.name)
-            self._untrimmed[alias] = self.as_text(column)
-            return alias
+            return self.typed.add(f"NULLIF(TRIM({self.as_text(column)}), '')", column.name)
         is_time = _KINDS.get(column.type) == "time"
         if column.type == "other" or (is_time and kind != "time"):
             what = "dates" if is_time else "nested or binary values"
@@ -236,7 +204,6 @@ class Reader:
             if column.type == "integer":
                 self.integers.add(alias)
             if column.type in _MAY_HOLD_NAN:
-                self._keeping_nan[alias] = self._parsed_number(column, whole)
                 broken = f"ABS({alias}) >= {self.dialect.number(LARGEST)}"
                 into.rules.append(Rule(broken, key, message, cell=column))
             return alias

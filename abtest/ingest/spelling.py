@@ -23,7 +23,7 @@ from abtest.spec.models import Source, source_key
 from abtest.text import shown
 
 if TYPE_CHECKING:
-    from abtest.measure.session import Session
+    from abtest.engines.session import Session
 
 _SAMPLE_ROWS = 500
 _EMPTY = frozenset(FILE_EMPTY_WORDS)

@@ -1,192 +1,231 @@
-"""Which rows of `data` are in the experiment: the labels, the plan's dates, and repeated units."""
+"""The census of `data`: its variants, when enrolment closed, and whether its units repeat."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from datetime import date, timedelta
+from operator import itemgetter
 from typing import NamedTuple
 
+from abtest.engines.session import Session, count_repeats
 from abtest.errors import refusal
-from abtest.measure.diagnosis import refuse_faults
-from abtest.measure.labels import Labels, resolve
+from abtest.ingest.source import Days
+from abtest.measure.days import DayCount, day_or_none, grain_of
 from abtest.measure.measurements import Horizon
-from abtest.measure.session import Session
+from abtest.planner import census
+from abtest.planner.binding import Inputs
+from abtest.planner.checks import Checks
+from abtest.planner.profile import Profile, Times
+from abtest.quality.diagnosis import explain
+from abtest.quality.labels import Labels, resolve, too_many_labels
 from abtest.query import clock
-from abtest.query.relation import nested, select, when
-from abtest.result import LeftOut
-from abtest.spec.models import Spec, source_key
-from abtest.sql.faults import Faults
-from abtest.sql.layout import Layout, Rows
-from abtest.sql.units import Scope
+from abtest.query.nodes import Query
 from abtest.text import fold
 
-NO_VARIANT = "(none)"
-WHERE_STEP = "data: `where`"
-_STEPS = ("enrolled", WHERE_STEP, "before the plan's start", "after enrolment closed")
-_MOST_GROUPS = 5000
 _ENOUGH_ROWS = 100
 _MANY_ROWS, _PEEK = 3_000_000, 10_000
 
 
-class Enrolment(NamedTuple):
-    scope: Scope
-    labels: Labels
-    closed: date | None
-    reached: date | None
-    left_out: list[LeftOut]
-    is_empty: bool
+class Group(NamedTuple):
+    """The rows that `where` keeps of one label, day and grain."""
 
-
-class _Group(NamedTuple):
-    """The rows that have one label, and that one step leaves out or enrols."""
-
-    step: int
     label: str
+    day: date | None
+    grain: int
+    has_started: bool
     rows: int
-    units: float | None
-    latest: int
+    units: float
     fault: int | None
-    midnights: int
-    """Counted only where a table's times will be compared with these."""
 
 
-def enrol(session: Session, spec: Spec, layout: Layout, horizon: Horizon) -> Enrolment:
-    data, zone, plan = layout.data, layout.data.reader.clock, spec.plan
-    until = zone.end_of(horizon.last_day) if horizon.last_day else 2**62
-    scope = Scope(session.constant("read_until", str(until)))
-    closed = None
-    if plan:
-        scope = replace(scope, start=str(zone.end_of(plan.first_day - timedelta(days=1))))
-        closed = plan.end
-        if plan.units and data.time:
-            reached_on = _day_reached(session, spec, layout, scope, plan.units)
-            closed = min(filter(None, [closed, reached_on]), default=None)
-        scope = replace(scope, close=str(zone.end_of(closed)) if closed else None)
-    census = _census(session, layout, scope)
-    if not census:
-        refuse_if_empty(session, data)
-    enrolled = {it.label: it.rows for it in census if it.step == 0}
+class Enrolment(NamedTuple):
+    profile: Profile
+    labels: Labels
+    groups: list[Group]
+    """Up to the horizon."""
+    enrolled: list[Group]
+
+
+def first_profile(inputs: Inputs, horizon: Horizon) -> Profile:
+    """What the spec alone says."""
+    plan, phases = inputs.spec.plan, inputs.spec.variants.phases
+    starts = [it.start for it in (plan, *phases[:1]) if it]
+    start = inputs.data.reader.clock.instant(max(starts)) if starts else None
+    return Profile(start, plan.end if plan else None, horizon.last_day)
+
+
+def census_queries(times: Times) -> list[Query]:
+    inputs, plan = times.inputs, times.inputs.spec.plan
+    queries: list[Query] = [census.kept_exposures(times)]
+    if inputs.data.kept:
+        queries.append(census.all_exposures(inputs, plan_days(times)))
+    if inputs.data.unit:
+        queries.append(count_repeats(census.unit_ids(times)))
+    if plan and plan.units and inputs.data.time and not is_narrowed(inputs):
+        if inputs.spec.data.cumulative:
+            queries.append(census.running_totals(times))
+        elif inputs.data.unit:
+            queries.append(census.arrivals(times))
+    return queries
+
+
+def plan_days(times: Times) -> Days:
+    start = times.profile.start
+    return Days(None if start is None else times.clock.date_of(start), times.profile.horizon)
+
+
+def is_narrowed(inputs: Inputs) -> bool:
+    return bool(inputs.spec.data.trigger or inputs.spec.data.exclude)
+
+
+def enrol(session: Session, times: Times, closes: bool = True) -> Enrolment:
+    """`closes` finds the day on which the planned units were reached."""
+    inputs, profile, data, plan = (
+        times.inputs,
+        times.profile,
+        times.inputs.data,
+        times.inputs.spec.plan,
+    )
+    groups = _groups(session, times)
+    enrolled = _enrolled(groups, profile.closed if data.time else None)
+    repeats = bool(data.unit and enrolled) and _has_repeats(session, times, enrolled)
+    if closes and plan and plan.units and data.time and enrolled:
+        closed, repeats_by = _closing_day(session, times, enrolled, repeats)
+        if closed != profile.closed:
+            profile, enrolled = profile._replace(closed=closed), _enrolled(groups, closed)
+            if repeats and closed and not (repeats_by and repeats_by <= closed):
+                repeats = _has_repeats(session, Times(inputs, profile), enrolled)
     if not enrolled and not plan:
-        cause = "passes `where`" if census else f"is dated on or before {horizon.last_day}"
-        raise refusal(f"no row of {data.reader.relation.label} {cause}.", "data")
-    _refuse_dates_by_variant(data, census)
-    labels = resolve(spec, data.reader, enrolled)
-    scope = replace(scope, variants=labels.spellings)
-    if data.unit and enrolled:
-        scope = replace(scope, repeats=has_repeats(session, layout, scope, sum(enrolled.values())))
-    if scope.repeats:
-        _require_roll_ups(spec, layout)
-    latest = [it.latest for it in census if it.step != 1] if data.time else []
-    counted = "units" if layout.weight and not spec.data.cumulative else "rows"
-    left_out = [
-        tally(
-            _STEPS[step],
-            counted,
-            labels.variants,
-            (
-                (it.label, it.units or 0 if counted == "units" else it.rows)
-                for it in census
-                if it.step == step
-            ),
-        )
-        for step in range(1, len(_STEPS))
+        cause = f"is dated on or before {profile.horizon}" if profile.horizon else "is enrolled"
+        raise refusal(f"no row of {data.label} {'passes `where`' if data.kept else cause}.", "data")
+    if any(group.fault == census.BAD_LABEL for group in enrolled):
+        where = Times(inputs, profile).is_enrolled
+        raise explain(session, Checks(data, tuple(inputs.label_rules), where))
+
+    _refuse_dates_by_variant(inputs, enrolled)
+    labels = resolve(inputs.spec, data.reader, _by_label(enrolled))
+    enrolled = [group for group in enrolled if group.label not in labels.strays]
+    if repeats:
+        _require_roll_ups(inputs)
+    uses_history = any(it.window.anchor == "first_exposure" for it in inputs.features) or any(
+        it.source != "data" and inputs.sources[it.source].time for it in inputs.covariates.values()
+    )
+    grain = grain_of(DayCount(it.day, it.grain, True, it.rows) for it in enrolled)
+    profile = profile._replace(
+        variants=labels.spellings,
+        strays=tuple(labels.strays),
+        repeats=repeats,
+        has_earlier_exposures=uses_history and not all(it.has_started for it in groups),
+        grains={**profile.grains, "data": grain} if data.time else profile.grains,
+    )
+    return Enrolment(profile, labels, groups, enrolled)
+
+
+def _groups(session: Session, times: Times) -> list[Group]:
+    inputs, data, read = times.inputs, times.inputs.data, Days(last=times.profile.horizon)
+    answer = session.fetch(census.kept_exposures(times))
+    if len(answer) == census.MOST_GROUPS:
+        raise too_many_labels(data.label)
+    every = []
+    if data.kept:
+        days = plan_days(times)
+        every = session.fetch(census.all_exposures(inputs, days))
+        broken = (day_or_none(data, day) for _, day, _, _, fault in every if fault is not None)
+        if any(day is None or days.hold(day) for day in broken):
+            raise explain(session, Checks(data, data.where_rules, census.within(data, days)))
+    if not (answer or every or (data.kept and inputs.spec.plan)):
+        raise refusal(f"{data.label} has a header but no rows.", "data")
+    groups = [
+        Group(label, day_or_none(data, day), grain, bool(started), rows, float(units or 0), fault)
+        for label, day, grain, started, rows, units, fault in answer
     ]
-    reached = zone.date_of(max(latest)) if latest else None
-    return Enrolment(scope, labels, closed, reached, left_out, not enrolled)
+    if any(group.fault == census.BAD_TIME for group in groups):
+        raise explain(session, Checks(data, data.time_rules, data.kept))
+    return [group for group in groups if group.day is None or read.hold(group.day)]
 
 
-def refuse_if_empty(session: Session, rows: Rows) -> None:
-    if not session.fetch(select(["1"], rows.typed, tail="LIMIT 1")):
-        message = f"{rows.reader.relation.label} has a header but no rows."
-        raise refusal(message, *source_key(rows.name))
+def _enrolled(groups: list[Group], closed: date | None) -> list[Group]:
+    return [it for it in groups if it.has_started and not (closed and it.day and it.day > closed)]
 
 
-def tally(
-    step: str, counted: str, variants: list[str], amounts: Iterable[tuple[str | None, float]]
-) -> LeftOut:
-    names = {fold(name): name for name in variants}
-    totals: Counter[str] = Counter()
-    for label, amount in amounts:
-        totals[names.get(fold(label or ""), NO_VARIANT)] += round(amount)
-    by_variant = {name: totals[name] for name in [*variants, NO_VARIANT] if totals[name]}
-    return LeftOut(step, "units" if counted == "units" else "rows", by_variant)
+def _by_label(groups: Iterable[Group]) -> dict[str, tuple[int, float]]:
+    counts: dict[str, tuple[int, float]] = {}
+    for group in groups:
+        rows, units = counts.get(group.label, (0, 0.0))
+        counts[group.label] = rows + group.rows, units + group.units
+    return dict(sorted(counts.items()))
 
 
-def _refuse_dates_by_variant(data: Rows, census: list[_Group]) -> None:
-    """A variant with only dates would be credited with what happened before its exposures."""
-    shares = [it.midnights / it.rows for it in census if not it.step and it.rows >= _ENOUGH_ROWS]
-    if data.time_column and shares and max(shares) - min(shares) > 1 / 3:
-        raise data.reader.dates_among_times(data.time_column)
-
-
-def _census(session: Session, layout: Layout, scope: Scope) -> list[_Group]:
-    data, faults, visible = layout.data, Faults(), scope.visible(layout.data)
-    tests = [
-        data.kept and f"NOT {data.kept}",
-        data.time and scope.start and f"{data.time} < {scope.start}",
-        data.time and scope.close and f"{data.time} >= {scope.close}",
-    ]
-    whens = " ".join(f"WHEN {test} THEN {step}" for step, test in enumerate(tests, 1) if test)
-    rules = data.rules + [rule.where(scope.enrolled(data)) for rule in layout.label_rules]
-    is_joined = any(rows.time for rows in layout.sources.values() if rows is not data)
-    columns = [
-        f"CASE {whens} ELSE 0 END" if whens else "CAST(0 AS INT)",
-        layout.label,
-        "COUNT(*)",
-        f"SUM({when(f'{layout.weight} BETWEEN 0 AND 1e15', layout.weight)})"
-        if layout.weight
-        else "0",
-        f"MAX({data.time or 0})",
-        f"MIN({faults.column(rules, data, data.typed, visible)})",
-        f"COUNT({when(data.at_midnight, '1')})" if is_joined and data.time else "0",
-    ]
-    tail = f"ORDER BY 6 NULLS LAST, 1, 3 DESC, 2 LIMIT {_MOST_GROUPS}"
-    query = select(columns, data.typed, visible, group_by=2, tail=tail)
-    groups = [_Group(*row) for row in session.fetch(query)]
-    refuse_faults(session, faults, [it.fault for it in groups])
-    return groups
-
-
-def _day_reached(
-    session: Session, spec: Spec, layout: Layout, scope: Scope, planned: int
-) -> date | None:
-    """The day on which the planned units were reached, counting each at its first exposure."""
-    data, weight = layout.data, layout.weight or "1"
-    source, where, time = data.typed, scope.enrolled(data), str(data.time)
-    if data.unit:
-        firsts = select([data.unit, f"MIN({time}) AS first_at"], source, where, group_by=1)
-        source, where, time = nested(firsts, "firsts"), None, "first_at"
-    # Running totals replace a variant's earlier ones. Anything else adds to them.
-    day, replaces = data.reader.clock.day(time), spec.data.cumulative
-    keys = [day, time, layout.label] if replaces else [day]
-    query = select([*keys, f"SUM({weight})"], source, where, len(keys), "ORDER BY 1, 2")
-    totals: dict[str, float] = {}
-    for number, *rest, units in session.fetch(query):
-        totals[fold(rest[1] or "") if replaces else number] = float(units or 0)
-        if sum(totals.values()) >= planned:
-            return clock.day_of_number(number)
-    return None
-
-
-def has_repeats(session: Session, layout: Layout, scope: Scope, rows: float = math.inf) -> bool:
-    data = layout.data
-    if any(metric.window and metric.source == "data" for metric in layout.metrics.values()):
-        scope = replace(scope, close=None)  # Later rows still count, while their window is open.
-    ids = select([f"{data.unit} AS unit"], data.typed, scope.enrolled(data))
+def _has_repeats(session: Session, times: Times, enrolled: list[Group]) -> bool:
+    ids, rows = census.unit_ids(times), sum(group.rows for group in enrolled)
     # Logs repeat their units at once, which the first rows show at no cost.
-    if _MANY_ROWS < rows < math.inf and session.has_repeats(f"{ids}\nLIMIT {_PEEK}", _PEEK):
+    may_peek = rows > _MANY_ROWS and session.engine.can_keep
+    if may_peek and session.has_repeats(ids._replace(limit=_PEEK), _PEEK):
         return True
     return session.has_repeats(ids, rows)
 
 
-def _require_roll_ups(spec: Spec, layout: Layout) -> None:
-    for name, metric in spec.metrics.items():
-        if metric.type == "mean" and not metric.per_unit and layout.metrics[name].source == "data":
+def _closing_day(
+    session: Session, times: Times, enrolled: list[Group], repeats: bool
+) -> tuple[date | None, date | None]:
+    """Enrolment stays open until the planned units and `min_days` are both reached, or `end`.
+
+    The second day is one by which some unit is known to have had two rows.
+    """
+    spec, totals, repeats_by = times.inputs.spec, dict[date, float](), None
+    assert spec.plan and spec.plan.units
+    if spec.data.cumulative:  # Running totals replace a variant's earlier ones.
+        latest = {}
+        for at, label, units in sorted(
+            session.fetch(census.running_totals(times)), key=itemgetter(0)
+        ):
+            latest[fold(label or "")] = float(units or 0)
+            totals[times.clock.date_of(at)] = sum(latest.values())
+    else:
+        daily: Counter[date] = Counter()
+        if repeats or is_narrowed(times.inputs):
+            arrivals = session.fetch(census.arrivals(times))
+            daily.update({clock.day_of_number(day): units for day, units, _ in arrivals})
+            known = [times.clock.date_of(at) for _, _, at in arrivals if at is not None]
+            repeats_by = min(known, default=None)
+        else:
+            for group in enrolled:
+                daily[group.day or date.min] += round(group.units)
+        so_far = 0.0
+        for day in sorted(daily):
+            totals[day] = so_far = so_far + daily[day]
+    reached = next((day for day, units in totals.items() if units >= spec.plan.units), None)
+    if not reached:
+        return times.profile.closed, repeats_by
+    # A launch that slipped has not had its days. One row of counts may sum up many.
+    first = spec.plan.first_day if spec.data.count else min(totals)
+    long_enough = first + timedelta(days=min(spec.plan.min_days, 36_500) - 1)
+    return min(max(reached, long_enough), spec.plan.end or date.max), repeats_by
+
+
+def _refuse_dates_by_variant(inputs: Inputs, enrolled: list[Group]) -> None:
+    """A variant with only dates would be credited with what happened before its exposures."""
+    dated = _by_label(group for group in enrolled if group.grain == clock.DAY)
+    shares = [
+        dated.get(label, (0, 0))[0] / rows
+        for label, (rows, _) in _by_label(enrolled).items()
+        if rows >= _ENOUGH_ROWS
+    ]
+    data = inputs.data
+    is_joined = any(source.time for source in inputs.sources.values() if source is not data)
+    if is_joined and data.time_column and shares and max(shares) - min(shares) > 1 / 3:
+        raise data.reader.dates_among_times(data.time_column)
+
+
+def _require_roll_ups(inputs: Inputs) -> None:
+    spec = inputs.spec
+    for name in spec.metric_names:
+        metric = spec.metrics.get(name) or spec.library[name]
+        is_own_rows = not metric.formula and metric.table in (None, "data")
+        is_plain_sum = "per_unit" in metric.kind.keys and metric.kind.summary == "mean"
+        if is_plain_sum and is_own_rows and not metric.per_unit:
             raise refusal(
-                f"{layout.data.reader.relation.label} has several rows for some values of "
-                f"{spec.data.unit}. Say how they become one value with per_unit: sum, mean, max, "
-                "min or count.",
-                "metrics",
+                f"{inputs.data.label} has several rows for some values of {spec.data.unit}. Say "
+                "how they become one value with per_unit: sum, mean, max, min, first or last.",
+                "metrics" if name in spec.metrics else "library",
                 name,
             )

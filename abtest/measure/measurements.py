@@ -11,8 +11,6 @@ from abtest.result import Clip, Curve, LeftOut
 if TYPE_CHECKING:  # NumPy is imported later, while the engine starts.
     from abtest.stats.summaries import Array, Histogram, OrderStatistics, RankSums, Sums
 
-OTHER, MISSING = "(other)", "(missing)"
-
 
 class Horizon(NamedTuple):
     """The last day that may be read, and whether someone vouched that the data reaches it."""
@@ -71,6 +69,8 @@ class MetricData:
     change: Slice | None = None
     """With periods: each unit's last less its first, as a mean. For a ratio, None."""
     curve: Curve | None = None
+    is_growing: bool = False
+    """Whether a unit's value can still change on later days, as it has no window."""
 
 
 @dataclass
@@ -105,6 +105,8 @@ class Calendar:
     window_ends: dict[str, date] = field(default_factory=dict)
     """For each metric with a window, the last day of its last one."""
     daily_units: dict[date, float] = field(default_factory=dict)
+    read_until: date | None = None
+    """The last day with a row, where isolated ones lie past `as_of`."""
     empty_tables: list[str] = field(default_factory=list)
     """Those with no row for any unit, so that their metrics are zero throughout."""
 
@@ -122,8 +124,6 @@ class Measurements:
     notes: list[str] = field(default_factory=list)
     sql: list[str] = field(default_factory=list)
     """With :names for the constants that depend on the day, or on a sample."""
-    statements: list[str] = field(default_factory=list)
-    """Every statement, exactly as it ran."""
 
 
 def pairs(variants: list[str], control: str | None, compare: str) -> list[tuple[str, str]]:

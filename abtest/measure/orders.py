@@ -1,83 +1,41 @@
 """Fills in what rank, quantile and bootstrap tests need beyond sums."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from abtest.measure.measurements import Measurements, Slice, pairs
-from abtest.measure.population import Population
-from abtest.measure.session import Session
-from abtest.measure.vectors import Vectors
-from abtest.query.relation import Row, all_of, nested, select
-from abtest.sql import order
+from abtest.engines.session import Session
+from abtest.measure.measurements import Slice
+from abtest.planner.queries import OrderQueries
+from abtest.query.relation import Row
 from abtest.stats.summaries import Array, Histogram, OrderStatistics, RankSums
 
 
 def add_order(
-    session: Session, vectors: Vectors, population: Population, found: Measurements, name: str
+    session: Session, queries: OrderQueries, slices: Mapping[str, Slice], variants: list[str]
 ) -> None:
-    metric, data, variants = vectors.spec.metrics[name], found.metrics[name], found.variants
-    parts = [(session.dialect.to_text("'all'"), {"all": data.total})]
-    parts += [(vectors.segments[segment].sql, it) for segment, it in data.segments.items()]
-    for part, slices in parts:
-        source = observations(vectors, population, name, part)
-        if metric.quantile is not None:
-            clustered = bool(vectors.layout.cluster) or is_over_rows(population, name)
-            add_order_statistics(session, source, slices, variants, metric.quantile, clustered)
-        elif metric.test == "bootstrap":
-            _add_histograms(session, source, slices, variants, data.total)
-        else:
-            # The totals also serve to compare the best treatment with the others.
-            compare = "all_pairs" if "all" in slices else vectors.spec.variants.compare
-            compared = pairs(variants, found.control, compare)
-            _add_ranks(session, source, slices, variants, compared)
-
-
-def observations(
-    vectors: Vectors, population: Population, name: str, part: str, variant: str = "variant"
-) -> str:
-    """The metric's values: one for each unit, or for a quantile, each row."""
-    reading, queries = vectors.readings[name], population.queries
-    rows, columns = queries.layout.metrics[name], reading.columns
-    source, where, value = vectors.source, columns.present, reading.sides[0]
-    if is_over_rows(population, name):
-        source, counted = queries.counted_rows(rows, population.relation)
-        where, value = all_of(where, counted), rows.sides[0]
-    elif columns.is_added_up and reading.metric.test != "bootstrap":
-        value = order.without_rounding_noise(value)
-    cells = [
-        f"{part} AS part",
-        f"{variant} AS variant",
-        "cluster" if queries.layout.cluster else "unit AS cluster",
-        f"{value} + 0 AS x",
-        f"{columns.weight or 1} AS weight",
-    ]
-    return nested(select(cells, source, all_of(where, vectors.current)), "observations")
-
-
-def is_over_rows(population: Population, name: str) -> bool:
-    queries = population.queries
-    rows = queries.layout.metrics[name]
-    return rows.roll_up == "rows" and (queries.is_joined(rows) or queries.scope.repeats)
-
-
-def _add_ranks(
-    session: Session,
-    source: str,
-    slices: Mapping[str, Slice],
-    variants: list[str],
-    compared: list[tuple[str, str]],
-) -> None:
-    most = session.dialect.most_columns // 8
-    for batch in (compared[start : start + most] for start in range(0, len(compared), most)):
-        indices = [(variants.index(a), variants.index(b)) for a, b in batch]
-        query = order.rank_sums(session.dialect, source, list(slices), len(variants), indices)
-        for part, *sums in session.fetch(query, shown=True):
-            for pair, found in zip(batch, np.array(sums, dtype=float).reshape(-1, 7), strict=True):
-                slices[part].ranks[pair] = rank_sums(found[:6].reshape(2, 3), bool(found[6] > 1))
+    """`slices` are by a segment's value, or under `all`."""
+    for pairs, query in queries.ranks.items():
+        for part, *sums in session.fetch(query):
+            for (a, b), row in zip(pairs, np.array(sums, dtype=float).reshape(-1, 7), strict=True):
+                ranks = rank_sums(row[:6].reshape(2, 3), bool(row[6] > 1))
+                slices[part].ranks[variants[a], variants[b]] = ranks
+    if queries.histogram:
+        for (part, variant), bins in _grouped(session.fetch(queries.histogram)).items():
+            centres, _, *sums = np.array(sorted(bins), dtype=np.float64).T
+            slices[part].histograms[variants[variant]] = histogram_of(np.array(sums), centres[0])
+    if queries.statistics:
+        runs = _grouped(session.fetch(queries.statistics))
+        found = {group: OrderStatistics.of_runs(rows) for group, rows in runs.items()}
+        below = session.fetch(queries.shares_below) if queries.shares_below else []
+        for part, variant, clusters, *sums in below:
+            effect = design_effect(clusters, *map(float, sums))
+            statistics = replace(found[part, variant], design_effect=effect, clusters=clusters)
+            found[part, variant] = statistics
+        for (part, variant), statistics in found.items():
+            slices[part].orders[variants[variant]] = statistics
 
 
 def rank_sums(sides: Array, has_ties: bool) -> RankSums:
@@ -94,55 +52,12 @@ def rank_sums(sides: Array, has_ties: bool) -> RankSums:
     )
 
 
-def _add_histograms(
-    session: Session, source: str, slices: Mapping[str, Slice], variants: list[str], total: Slice
-) -> None:
-    sums = max(total.sums.values(), key=lambda it: it.units)
-    if not sums.units:
-        return
-    offset = sums.totals[1] / sums.units
-    spread = math.sqrt(max(sums.products[1, 1] / sums.units - offset**2, 0)) or 1.0
-    # Rounded, so that noise in their last digits cannot move a value to another bin.
-    grid = 2.0 ** math.floor(math.log2(spread * 1.2345))
-    centre = round((sums.origin[1] + offset) / grid + 0.12345) * grid
-    query = order.histogram(session.dialect, source, *map(session.dialect.number, (centre, grid)))
-    for (part, variant), bins in _grouped(session.fetch(query, shown=True)).items():
-        binned = np.array(sorted(bins), dtype=np.float64).T[1:]
-        slices[part].histograms[variants[variant]] = histogram_of(binned, centre)
-
-
 def histogram_of(sums: Array, centre: float) -> Histogram:
     """From each bin's count, and its sum and sum of squares about the centre."""
     counts, totals, squares = sums
     variances = squares / counts - (totals / counts) ** 2
     variances[variances < 1e-12 * squares / counts] = 0
     return Histogram(counts, centre + totals / counts, variances)
-
-
-def add_order_statistics(
-    session: Session,
-    source: str,
-    slices: Mapping[str, Slice],
-    variants: list[str],
-    level: float,
-    clustered: bool,
-) -> None:
-    runs = _grouped(session.fetch(order.order_statistics(session.dialect, source, level), True))
-    found = {group: OrderStatistics.of_runs(rows) for group, rows in runs.items()}
-    if clustered and found:
-        # At the largest value, every row is at or below the quantile, which would show nothing.
-        tests = {
-            group: ("<" if it.at(level) == it.values[-1] else "<=", it.at(level))
-            for group, it in found.items()
-        }
-        query = order.shares_below(session.dialect, source, tests)
-        for part, variant, clusters, *sums in session.fetch(query):
-            effect = design_effect(clusters, *map(float, sums))
-            found[part, variant] = replace(
-                found[part, variant], design_effect=effect, clusters=clusters
-            )
-    for (part, variant), statistics in found.items():
-        slices[part].orders[variants[variant]] = statistics
 
 
 def design_effect(

@@ -12,20 +12,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abtest.engines.base import Engine
+from abtest.engines.session import Session
 from abtest.errors import refusal
 from abtest.measure import orders
-from abtest.measure.cells import CellPlan, fetch_cells
-from abtest.measure.diagnosis import refuse_faults
-from abtest.measure.enrolment import enrol
+from abtest.measure.cells import Part, SeriesReader, cells_of
+from abtest.measure.census import take_census
 from abtest.measure.measurements import Horizon, Slice
-from abtest.measure.population import populate
-from abtest.measure.session import Session
-from abtest.measure.sources import stage, with_layout
-from abtest.measure.vectors import Vectors
-from abtest.query.relation import select
+from abtest.measure.pipeline import with_inputs
+from abtest.measure.scanning import scan
+from abtest.planner.binding import Inputs
+from abtest.planner.order import BINS_PER_SD
+from abtest.planner.queries import observations, quantile_queries
+from abtest.planner.sums import SumsPlan, plan_sums
+from abtest.query.nodes import aggregate
 from abtest.spec.models import Spec
-from abtest.sql.layout import Layout
-from abtest.sql.order import BINS_PER_SD
 from abtest.stats.summaries import Array, Histogram, OrderStatistics
 
 ARMS = ("first", "second")
@@ -47,20 +47,20 @@ class _Values(NamedTuple):
 class Pool:
     spec: Spec
     variants: list[str]
-    plan: CellPlan
+    plan: SumsPlan
     sums: Array
     """As [bucket][place]."""
     values: dict[str, _Values] = field(default_factory=dict)
     _dealt: dict[tuple[object, ...], Array] = field(default_factory=dict)
 
     def categories(self, name: str) -> list[str]:
-        return list(self.plan.vectors.readings[name].categories)
+        return self.plan.metrics[name].categories
 
     def obstacle(self, name: str) -> str | None:
         metric = self.spec.metrics[name]
         if metric.target is not None:
             return "It is tested against a target, which no re-split makes true."
-        if self._is_aggregated and (metric.type != "conversion" or metric.covariates):
+        if self._is_aggregated and (metric.kind.summary != "rate" or metric.covariates):
             return "Each row stands for many units, and so the units cannot be dealt again."
         if metric.uses_order and name not in self.values:
             return f"It has no values, or over {_MOST_VALUES:,}. Calibrate on a part, with `where`."
@@ -75,9 +75,8 @@ class Pool:
         if (shares, splits, seed) not in self._dealt:
             dealt = [deal @ self.sums for deal in self._deals(shares, splits, seed)]
             self._dealt[shares, splits, seed] = np.array(dealt)
-        parts = (
-            self.plan.metrics[name].slice(it, ARMS) for it in self._dealt[shares, splits, seed]
-        )
+        reader = self._reader(name)
+        parts = (reader.slice(Part(sums, {})) for sums in self._dealt[shares, splits, seed])
         if name not in self.values:
             yield from parts
             return
@@ -86,8 +85,11 @@ class Pool:
 
     @property
     def _is_aggregated(self) -> bool:
-        layout = self.plan.vectors.layout
-        return bool(layout.weight and not layout.cluster)
+        inputs = self.plan.units.times.inputs
+        return bool(inputs.weight and not inputs.cluster)
+
+    def _reader(self, name: str) -> SeriesReader:
+        return SeriesReader(self.plan, self.plan.metrics[name].main, ARMS)
 
     def _deals(self, shares: tuple[float, float], splits: int, seed: int) -> Iterator[Array]:
         """Each has a row for each arm, which marks its buckets."""
@@ -101,7 +103,7 @@ class Pool:
     ) -> Iterator[Slice]:
         """Converted units are all alike, and so are the rest: their counts are enough."""
         whole, random = (
-            self.plan.metrics[name].sums(self.sums.sum(axis=0), 0),
+            self._reader(name).sums(self.sums.sum(axis=0), 0),
             np.random.default_rng(seed),
         )
         chances = [*shares, max(0.0, 1 - sum(shares))]
@@ -132,7 +134,7 @@ class Pool:
                 for arm in deal
             ]
         )
-        if metric.type == "mean" and metric.test != "bootstrap":
+        if metric.needs == "ranks":
             both = counts.sum(axis=0)
             ranks = both.cumsum() - (both - 1) / 2
             sides = np.column_stack([counts.sum(axis=1), counts @ ranks, counts @ ranks**2])
@@ -166,46 +168,45 @@ def _binned(values: Array, counts: Array) -> Histogram:
 
 
 def pool_units(spec: Spec, engine: Engine) -> Pool:
-    session = Session(engine)
-    return with_layout(session, spec, lambda layout: _pool(session, spec, layout))
+    return with_inputs(spec, engine, _pool)
 
 
-def _pool(session: Session, spec: Spec, layout: Layout) -> Pool:
-    horizon = Horizon()
-    stage(session, layout)
-    enrolment = enrol(session, spec, layout, horizon)
-    if enrolment.is_empty:
+def _pool(session: Session, inputs: Inputs) -> Pool:
+    spec, dialect = inputs.spec, session.dialect
+    census = take_census(session, inputs.parsed_once(), Horizon())
+    if not census.enrolment.enrolled:
         raise refusal("has no units in the plan yet. Remove `plan` to use earlier data.", "data")
-    population = populate(session, spec, layout, enrolment, horizon)
-    vectors = Vectors(session, spec, population, 1)
-    plan, dialect = CellPlan(vectors), session.dialect
-    identity = "cluster" if layout.cluster else "unit"
-    if not (layout.cluster or layout.data.unit):
+    settled = scan(session, census).sums
+    # Units of any variant will be added together, so they must all have the same centre.
+    centres = {sql: (max(each, key=abs),) for sql, each in settled.assumptions.centres.items()}
+    plan, units = (
+        plan_sums(settled.units, settled.assumptions._replace(centres=centres)),
+        settled.units,
+    )
+    identity = "cluster_id" if inputs.cluster else "unit"
+    if not (inputs.cluster or inputs.data.unit):
         # Ordered by every value, so that the same rows give the same buckets in any order.
-        columns = [side for it in population.units.metrics.values() for side in it.sides]
-        columns += [*population.units.covariates.values(), "variant"]
-        identity = f"ROW_NUMBER() OVER (ORDER BY {', '.join(columns)})"
+        columns = [column.sql for column in units.columns.values()]
+        columns += [*(units.attributes[it] for it in inputs.covariates.values()), "variant"]
+        identity = f"ROW_NUMBER() OVER (ORDER BY {', '.join(dict.fromkeys(columns))})"
     bucket = dialect.bucket(dialect.to_text(identity), _BUCKETS)
-    queries = plan.query.queries(population.relation, [bucket], vectors.current)
-    cells = fetch_cells(session.fetch, queries, 1)
-    refuse_faults(session, population.queries.faults, cells.faults)
+    queries = plan.cells.queries(plan.source, [bucket], units.current)
+    cells = cells_of(map(session.fetch, queries), 1, plan.cells.width)
     if not cells.keys:
         raise refusal("has no unit that saw just one variant.", "data")
-    pool = Pool(spec, enrolment.labels.variants, plan, cells.sums)
+    pool = Pool(spec, census.enrolment.labels.variants, plan, cells.sums)
     places = {key[0]: index for index, key in enumerate(cells.keys)}
     for name, metric in spec.metrics.items():
         if not metric.uses_order:
             continue
-        source = orders.observations(vectors, population, name, bucket)
-        tail = f"LIMIT {_MOST_VALUES + 1}"
-        rows = session.fetch(select(["part", "x", "SUM(weight)"], source, None, 2, tail))
-        if not 0 < len(rows) <= _MOST_VALUES:
+        source = observations(plan, name, bucket)
+        per_value = aggregate(source, ["part", "x"], ["SUM(amount)"], limit=_MOST_VALUES + 1)
+        if not 0 < len(rows := session.fetch(per_value)) <= _MOST_VALUES:
             continue
         pooled = {"all": Slice({})}
         if metric.quantile:
-            whole = orders.observations(vectors, population, name, dialect.to_text("'all'"), "0")
-            clustered = bool(layout.cluster) or orders.is_over_rows(population, name)
-            orders.add_order_statistics(session, whole, pooled, ["all"], metric.quantile, clustered)
+            whole = observations(plan, name, dialect.to_text("'all'"), dialect.integer("0"))
+            orders.add_order(session, quantile_queries(plan, name, whole), pooled, ["all"])
         values, counts = np.array([row[1:] for row in rows], dtype=np.float64).T
         distinct, positions = np.unique(values, return_inverse=True)
         buckets = np.array([places.get(row[0], 0) for row in rows])

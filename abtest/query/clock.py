@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 from abtest.query.dialect import Dialect
 
 SECOND = 1_000_000
-DAY = 86_400 * SECOND
+MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _BIAS_DAYS = 40_000  # Keeps every time since 1900 positive, so that division rounds down.
 
@@ -49,7 +50,10 @@ class Clock:
         return microseconds(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(self.zone)) - _EPOCH)
 
     def end_of(self, day: date) -> int:
-        return self.instant(datetime.combine(day + timedelta(days=1), time()))
+        return self.start_of(day + timedelta(days=1))
+
+    def start_of(self, day: date) -> int:
+        return self.instant(datetime.combine(day, time()))
 
     def date_of(self, instant: int) -> date:
         return (_EPOCH + timedelta(microseconds=instant)).astimezone(ZoneInfo(self.zone)).date()
@@ -65,6 +69,19 @@ class Clock:
     def day(self, instant: str) -> str:
         biased = f"({self.to_local(instant)} + {_BIAS_DAYS * DAY})"
         return f"({self.dialect.whole_division(biased, DAY)} - {_BIAS_DAYS})"
+
+    def floor(self, instant: str, grain: int, days: int = 0) -> str:
+        """The start of the instant's second, minute or hour; or of its day, and `days` later."""
+        if grain == DAY:
+            return self.from_local(f"(({self.day(instant)} + {days}) * {DAY})")
+        return f"({instant} - {self.dialect.remainder(self.to_local(instant), grain)})"
+
+    def grain(self, instant: str) -> str:
+        """The largest of a day, an hour, a minute, a second and 1 that divides the time."""
+        local, remainder = self.to_local(instant), self.dialect.remainder
+        steps = pairwise((1, SECOND, MINUTE, HOUR, DAY))
+        whens = " ".join(f"WHEN {remainder(local, more)} <> 0 THEN {less}" for less, more in steps)
+        return f"CASE {whens} ELSE {DAY} END"
 
     def _shifted(self, moment: str, sign: str, starts: list[int]) -> str:
         if not self._changes:

@@ -1,5 +1,6 @@
 """A source as an engine presents it: something to select from, and its columns."""
 
+import hashlib
 import re
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -59,21 +60,36 @@ class Relation:
 
 
 class Projection:
-    """A select list that computes each distinct expression once, under a readable name."""
+    """Named columns, in which each distinct expression is computed once."""
 
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
         self.aliases: dict[str, str] = {}
 
     def add(self, sql: str, hint: str = "") -> str:
-        # Short and plain, as PostgreSQL cuts names at 63 bytes.
-        slug = re.sub("[^a-z0-9]+", "_", hint.lower())[:30].strip("_")
-        alias = "_".join(filter(None, [f"{self.prefix}{len(self.aliases)}", slug]))
-        return self.aliases.setdefault(sql, alias)
+        if sql not in self.aliases:
+            self.aliases[sql] = self._name(sql, self.slug(hint))
+        return self.aliases[sql]
 
     @property
-    def columns(self) -> list[str]:
-        return [f"{sql} AS {alias}" for sql, alias in self.aliases.items()]
+    def columns(self) -> dict[str, str]:
+        return {alias: sql for sql, alias in self.aliases.items()}
+
+    @staticmethod
+    def slug(hint: str) -> str:
+        """Short and plain, as PostgreSQL cuts names at 63 bytes."""
+        return re.sub("[^a-z0-9]+", "_", hint.lower())[:30].strip("_")
+
+    def _name(self, sql: str, slug: str) -> str:
+        return f"{self.prefix}{len(self.aliases)}_{slug}".rstrip("_")
+
+
+class StableProjection(Projection):
+    """An expression has the same name whatever else is read, so specs can share a copy of it."""
+
+    def _name(self, sql: str, slug: str) -> str:
+        digest = hashlib.blake2s(sql.encode(errors="replace"), digest_size=5).hexdigest()
+        return f"{self.prefix}_{slug}_{digest}" if slug else f"{self.prefix}_{digest}"
 
 
 def select(

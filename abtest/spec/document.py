@@ -1,6 +1,7 @@
 """YAML as nested text that remembers its lines, with `extends` merged in."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import Any
@@ -8,12 +9,14 @@ from typing import Any
 import yaml
 
 from abtest.errors import AbtestError, KeyPath, Problem
-from abtest.text import encoding_of, shown
+from abtest.root import refuse_outside_root
+from abtest.text import shown
 
 MOST_BYTES = 1_000_000
 MOST_VALUES = 200_000
 MOST_DEPTH = 20
 MOST_FILES = 50
+_UNNAMED = "(unnamed)"
 
 _NO_VALUE = "has no value. Give it one or remove it; quote text that holds `#` or `,`."
 
@@ -36,6 +39,18 @@ class Document:
                 return replace(problem, file=place[0], line=place[1])
         return replace(problem, file=self.file, line=1 if self.file else None)
 
+    def refusal(self, problems: Iterable[Problem]) -> AbtestError:
+        located = dict.fromkeys(map(self.locate, problems))
+        return AbtestError(*sorted(located, key=lambda found: (found.file or "", found.line or 0)))
+
+    @contextmanager
+    def locating_errors(self) -> Iterator[None]:
+        """Gives the problems of later stages, which know only keys, a file and a line."""
+        try:
+            yield
+        except AbtestError as error:
+            raise self.refusal(error.problems) from None
+
 
 def read_document(source: Path | Mapping[str, Any]) -> Document:
     if isinstance(source, Path):
@@ -56,7 +71,11 @@ def _with_parents(child: Document, folder: Path, chain: list[Path], read: list[P
             raise refuse("must be a .yaml file, or a list of them.")
         path = folder / name.replace("\\", "/")
         read.append(path)
-        if "\0" in name or len(name) > 250 or not path.is_file():
+        is_possible = "\0" not in name and len(name) <= 250
+        if is_possible:
+            with child.locating_errors():
+                refuse_outside_root(path, "extends")
+        if not (is_possible and path.is_file()):
             raise refuse(f"there is no file {shown(name)} beside this one.")
         if path.resolve() in [link.resolve() for link in chain]:
             circle = " -> ".join(link.name for link in [*chain, path])
@@ -72,13 +91,31 @@ def _with_parents(child: Document, folder: Path, chain: list[Path], read: list[P
     return merged
 
 
+def merged_where(inherited: Any, own: Any) -> Any:
+    """Named conditions add up, with each other and with plain text. Plain text replaces plain."""
+    sides = (inherited, own)
+    if all(isinstance(side, str) for side in sides) or any(isinstance(it, list) for it in sides):
+        return own
+    below, above = ({_UNNAMED: side} if isinstance(side, str) else side for side in sides)
+    return below | above
+
+
 def _merge(base: Document, top: Document) -> None:
-    def merged(below: Any, above: Any) -> Any:
+    def merged(below: Any, above: Any, key: KeyPath) -> Any:
+        is_where = key == ("data", "where") or (len(key) == 3 and key[2] == "where")
+        if is_where and below is not None:
+            return merged_where(below, above)
         if not (isinstance(below, dict) and isinstance(above, dict)):
             return above
-        return below | {key: merged(below.get(key), value) for key, value in above.items()}
+        if key == ("variants",) and {"split", "phases"} & above.keys():
+            # Either stands in place of the other.
+            replaced = {"split", "phases"} - above.keys()
+            below = {name: value for name, value in below.items() if name not in replaced}
+        return below | {
+            name: merged(below.get(name), value, (*key, name)) for name, value in above.items()
+        }
 
-    base.tree = merged(base.tree, top.tree)
+    base.tree = merged(base.tree, top.tree, ())
     base.places |= top.places
     base.problems += top.problems
 
@@ -93,12 +130,12 @@ def _read_file(path: Path) -> Document:
         if len(content) > MOST_BYTES:
             raise refuse("is over 1 MB, the limit for a spec. Move inline rows to a data file.")
         # Text copied from a web page or a chat has no-break spaces, which YAML takes for letters.
-        text = content.decode(encoding_of(content)).replace("\N{NO-BREAK SPACE}", " ")
+        text = content.decode("utf-8-sig").replace("\N{NO-BREAK SPACE}", " ")
         root = yaml.compose(text, yaml.BaseLoader)
     except OSError as error:
         raise refuse(f"cannot be read: {error.strerror}.") from None
     except (UnicodeError, yaml.reader.ReaderError):
-        raise refuse("is not plain text. Save it as UTF-8.") from None
+        raise refuse("is not plain text in UTF-8. Save it as UTF-8.") from None
     except RecursionError:
         raise refuse(f"is nested more than {MOST_DEPTH} deep, the limit.") from None
     except yaml.MarkedYAMLError as error:

@@ -1,8 +1,8 @@
 """From a file or mapping to a checked spec, with every problem pointing at its line."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 from abtest.errors import AbtestError, KeyPath, Problem, suggest
 from abtest.spec import rules
 from abtest.spec.document import MOST_BYTES, Document, read_document
+from abtest.spec.library import take_from_library
 from abtest.spec.models import Model, Spec
 from abtest.spec.rules import Excused
 from abtest.text import shown
@@ -28,13 +29,8 @@ class LoadedSpec(NamedTuple):
         files = [self.document.file, self.document.locate(Problem("", key)).file]
         return list(dict.fromkeys(Path(file).parent if file else Path() for file in files))
 
-    @contextmanager
-    def locating_errors(self) -> Iterator[None]:
-        """Gives the problems of later stages, which know only keys, a file and a line."""
-        try:
-            yield
-        except AbtestError as error:
-            raise _refusal(self.document, error.problems) from None
+    def locating_errors(self) -> AbstractContextManager[None]:
+        return self.document.locating_errors()
 
 
 def load(source: Path | Mapping[str, Any], excused: Excused = frozenset()) -> LoadedSpec:
@@ -43,6 +39,8 @@ def load(source: Path | Mapping[str, Any], excused: Excused = frozenset()) -> Lo
         document.tree.setdefault("name", source.stem)
     if "source" in excused:
         document.tree.setdefault("data", {})
+    library = document.tree.get("library")
+    take_from_library(document)
     valueless = {problem.key for problem in document.problems}
     try:
         spec = Spec.model_validate(document.tree)
@@ -50,10 +48,10 @@ def load(source: Path | Mapping[str, Any], excused: Excused = frozenset()) -> Lo
         found = [_problem(details) for details in error.errors()]
         found = [problem for problem in found if problem.key not in valueless]
         found += document.problems
-        raise _refusal(document, found + _in_the_rest(document, found, excused)) from None
-    if found := document.problems + list(rules.problems(spec, excused)):
-        raise _refusal(document, found)
-    return LoadedSpec(spec, document)
+        raise document.refusal(found + _in_the_rest(document, found, excused)) from None
+    if found := document.problems + list(rules.problems(spec, excused, library or ())):
+        raise document.refusal(found)
+    return LoadedSpec(spec.with_shared_covariates(), document)
 
 
 def report_name(path: Path) -> str:
@@ -80,7 +78,8 @@ def _in_the_rest(document: Document, found: list[Problem], excused: Excused) -> 
     tree = {key: value for key, value in document.tree.items() if (key,) not in broken}
     metrics = tree.get("metrics", {})
     tree["metrics"] = {name: metrics[name] for name in metrics if ("metrics", name) not in broken}
-    if "data" not in tree or ("tables",) in broken:
+    has_formulas = "formula" in str(tree["metrics"])  # These may read a metric that is broken.
+    if "data" not in tree or ("tables",) in broken or has_formulas:
         return []
     # A misspelt section shows up as an unknown key, and must not be called missing as well.
     return [
@@ -88,11 +87,6 @@ def _in_the_rest(document: Document, found: list[Problem], excused: Excused) -> 
         for problem in rules.problems(Spec.model_validate(tree), excused)
         if len(problem.key) > 1 and problem.key[0] in tree
     ]
-
-
-def _refusal(document: Document, problems: Iterable[Problem]) -> AbtestError:
-    located = dict.fromkeys(map(document.locate, problems))
-    return AbtestError(*sorted(located, key=lambda found: (found.file or "", found.line or 0)))
 
 
 def _problem(details: ErrorDetails) -> Problem:

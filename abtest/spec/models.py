@@ -7,18 +7,27 @@ from collections.abc import Iterable
 from datetime import date, timedelta
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_serializer,
+    model_validator,
+)
 
 from abtest.metrics import KINDS
-from abtest.metrics.kind import MetricKind
+from abtest.metrics.features import Feature, features_within
+from abtest.metrics.kind import Declaration, Entry, MetricKind, conditions_of
+from abtest.metrics.tests import TESTS, WELCH
 from abtest.result import Stopping
 from abtest.spec import values as v
 from abtest.text import fold
 
-MetricType = Literal["conversion", "mean", "ratio", "quantile", "category"]
+MetricType = Literal["conversion", "mean", "ratio", "quantile", "category", "funnel", "time_to"]
 Role = Literal["primary", "guardrail", "secondary"]
 Alternative = Literal["two_sided", "greater", "less"]
-PerUnit = Literal["sum", "mean", "max", "min", "count"]
+PerUnit = Literal["sum", "mean", "max", "min", "count", "distinct", "first", "last"]
 TestName = Literal[
     "auto", "chi_square", "z", "fisher", "binomial", "welch", "student", "permutation",
     "welch_ranks", "mann_whitney", "bootstrap", "quantile",
@@ -50,8 +59,8 @@ class Source(Model):
         "A postgresql://, sc:// or spark:// URL, usually as ${VARIABLE}, or a .duckdb file."
     )
     table: v.Text | None = _key("The table to read over `connection`.")
-    query: v.Text | None = _key("One SELECT statement to read over `connection`.")
-    where: v.Text | None = _key("Keeps only the rows for which this expression is true.")
+    query: v.Text | None = _key("One SELECT over `connection`, or beside `path` over `source`.")
+    where: v.Where | None = _key("Keeps the rows that meet this condition, or these named ones.")
     unit: v.Text | None = _key("The column that identifies a unit, such as a user.")
     time: v.Text | None = _key("The column with each row's date or time.")
     delimiter: v.Delimiter | None = _key("A text file's separator, where it is ambiguous.")
@@ -62,12 +71,25 @@ class Source(Model):
     @property
     def conditions(self) -> list[str]:
         """The expressions of `where`, which must all hold."""
-        return [self.where] if self.where else []
+        return [condition.text for condition in conditions_of(self.where, ())]
 
     @property
     def mapped_variants(self) -> list[str]:
         """The variants that `path` or `sheet` name, if either is a mapping."""
         return next((list(by) for by in (self.path, self.sheet) if isinstance(by, dict)), [])
+
+
+class Table(Source):
+    """Rows that are joined to `data` by unit."""
+
+    via: v.Text | None = _key("A table that has both `data.unit` and this table's `unit`.")
+
+
+class Trigger(Model):
+    """What a unit must do before the variants can differ for it."""
+
+    table: v.Text = _required("The entry of `tables` to read.")
+    where: v.Where | None = _key("Which of its rows trigger.")
 
 
 class Data(Source):
@@ -78,6 +100,10 @@ class Data(Source):
     count: v.Text | None = _key("For aggregated data: the units that each row stands for.")
     cumulative: v.Flag = _key("Whether rows are running totals, of which the latest count.", False)
     frequencies: v.Flag = _key("Confirms that every unit of a row has that row's value.", False)
+    exclude: Annotated[list[v.Text], v.OneOrMore] = _key(
+        "Tables of units to leave out, such as bots.", []
+    )
+    trigger: Trigger | None = _key("Enrols a unit at its first such row after exposure.")
     max_bytes: v.Bytes | None = _key("Refuses a run that would scan more, such as 500GB.")
     timeout: v.Duration = _key("How long one query on a server may take.", timedelta(minutes=30))
 
@@ -158,20 +184,54 @@ class Covariate(Model):
     """Something known about a unit before its exposure."""
 
     value: v.Text | None = _key("A column or expression of `data`, or table.column.")
-    before: v.Duration | None = _key("The metric itself, over this long before exposure.")
+    before: v.Before | None = _key("The metric itself, over this long before exposure; or auto.")
 
     @property
     def name(self) -> str:
-        return f"{v.duration_text(self.before)} before" if self.before else str(self.value)
+        if isinstance(self.before, timedelta):
+            return f"{v.duration_text(self.before)} before"
+        return self.value or "history"
 
 
-CovariateOrName = Annotated[
-    Covariate,
-    BeforeValidator(
-        lambda raw: {"value": raw} if isinstance(raw, str) else raw,
-        json_schema_input_type=Covariate | str,
-    ),
-]
+class Step(Model):
+    """One step of a funnel."""
+
+    table: v.Text | None = _key("The entry of `tables` to read; by default, the metric's.")
+    where: v.Where | None = _key("Which rows take the step.")
+
+
+class Segment(Model):
+    """Something known at exposure, to break every metric down by."""
+
+    value: v.Text = _required("A column or expression of `data`, or table.column.")
+    bins: list[v.Number] | None = _key("Where to cut a number, such as [30, 50].")
+
+    @model_serializer(mode="wrap")
+    def _briefly(self, in_full: Any) -> Any:
+        return in_full(self) if self.bins else self.value
+
+
+def _short_for(key: str, model: type[Model]) -> BeforeValidator:
+    """Lets plain text stand for a mapping with just this key."""
+    return BeforeValidator(
+        lambda raw: {key: raw} if isinstance(raw, str) else raw, json_schema_input_type=model | str
+    )
+
+
+def _covariates(raw: object) -> object:
+    if isinstance(raw, str) and raw.strip().lower() == "auto":
+        return [{"before": "auto"}]
+    return raw if isinstance(raw, list) else [raw]
+
+
+def _by_name(raw: object) -> object:
+    """A segment in a list is named by its own text."""
+    if isinstance(raw, dict):
+        return raw
+    names = [v.read_text(item) for item in (raw if isinstance(raw, list) else [raw])]
+    if len(set(map(fold, names))) < len(names):
+        raise ValueError("names a segment twice.")
+    return {name: name for name in names}
 
 
 class Metric(Model):
@@ -180,21 +240,30 @@ class Metric(Model):
     type: Annotated[MetricType, v.Word] = _required("What kind of number this is.")
     title: v.Text | None = _key("The metric's name in sentences and tables.")
     description: v.Text | None = _key("Shown in the report.")
+    use: v.Text | None = _key("An entry of `library` to start from. The other keys override it.")
     table: v.Text | None = _key("The entry of `tables` to read; by default, `data`.")
     value: v.Text | None = _key("A column or expression; by default, the metric's name.")
-    numerator: v.Text | None = _key("A ratio's upper column or expression.")
-    denominator: v.Text | None = _key("A ratio's lower column or expression; 1 counts rows.")
+    numerator: v.Side | None = _key("A ratio's upper column or expression.")
+    denominator: v.Side | None = _key("A ratio's lower column or expression; 1 counts rows.")
+    formula: v.Text | None = _key("An expression over other metrics' values for the unit.")
+    steps: dict[str, Annotated[Step, _short_for("where", Step)]] = _key(
+        "A funnel's steps in order, each a condition or a {table, where}.", {}
+    )
     quantile: v.Share | None = _key("Which quantile, such as 0.95.")
-    where: v.Text | None = _key("Counts only the rows for which this expression is true.")
-    window: v.Duration | None = _key("Counts rows for this long after exposure, such as 7d.")
+    where: v.Where | None = _key("Counts the rows that meet this condition, or these named ones.")
+    among: v.Text | None = _key("Keeps only the units for which this held at exposure.")
+    window: v.Window | None = _key("When rows count, after exposure: 7d, or {from: 7d, to: 14d}.")
+    periods: v.Duration | None = _key("Also measures each part of the window that is this long.")
     missing: Annotated[Literal["zero", "drop"], v.Word] | None = _key(
         "What an empty cell means. Without this, one is an error."
     )
     per_unit: Annotated[PerUnit, v.Word] | None = _key("How a unit's rows become one value.")
     cap: v.ClipBound | None = _key("Clips values above a number, or a percentile such as p99.9.")
     floor: v.ClipBound | None = _key("Clips values below a number, or a percentile such as p0.1.")
-    covariates: Annotated[list[CovariateOrName], v.OneOrMore] = _key(
-        "Columns, or {before: 28d}, that predict the metric and so narrow its interval.", []
+    covariates: Annotated[
+        list[Annotated[Covariate, _short_for("value", Covariate)]], BeforeValidator(_covariates)
+    ] = _key(
+        "auto, columns, or {before: 28d}: what predicts the metric, and narrows its interval.", []
     )
     count: v.Text | None = _key("For aggregated data: overrides `data.count`.")
     conversions: v.Text | None = _key("For aggregated data: how many of a row's units converted.")
@@ -217,23 +286,27 @@ class Metric(Model):
         "How values are shown; percent for conversions, else number."
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_defaults_of_kind(cls, raw: Any) -> Any:
+        typed = raw.get("type") if isinstance(raw, dict) else None
+        kind = KINDS.get(v.read_word(typed)) if isinstance(typed, str) else None
+        return {**kind.defaults, **raw} if kind else raw
+
     @property
     def kind(self) -> MetricKind:
         return KINDS[self.type]
 
     @property
-    def sides(self) -> dict[str, str]:
-        """The columns or expressions that the metric names, by their key."""
-        keys = ("value", "numerator", "denominator", "conversions", "mean", "sd")
-        return {key: text for key in keys if (text := getattr(self, key))}
-
-    @property
-    def durations(self) -> list[timedelta]:
-        return list(filter(None, [self.window, *(it.before for it in self.covariates)]))
+    def formulas(self) -> dict[str, str]:
+        """By the key that holds each."""
+        sides = {"numerator": self.numerator, "denominator": self.denominator}
+        formulas = {key: side["formula"] for key, side in sides.items() if isinstance(side, dict)}
+        return formulas | ({"formula": self.formula} if self.formula else {})
 
     @property
     def window_days(self) -> int:
-        return math.ceil((self.window or timedelta()) / timedelta(days=1))
+        return math.ceil(self.window.end / timedelta(days=1)) if self.window else 0
 
     @property
     def good(self) -> int:
@@ -243,25 +316,32 @@ class Metric(Model):
     @property
     def is_descriptive(self) -> bool:
         """Whether the metric can show a difference but never a winner."""
-        return self.type == "category" or self.target is not None
+        return self.kind.summary == "shares" or self.target is not None
 
     @property
     def is_tested_only_for_harm(self) -> bool:
         return self.alternative == ("less" if self.better == "higher" else "greater")
 
     @property
+    def needs(self) -> str:
+        """The summary of each variant that the metric's test reads."""
+        if self.kind.summary == "quantile":
+            return "order_statistics"
+        return TESTS[self.test].needs if self.test in TESTS else "sums"
+
+    @property
     def uses_order(self) -> bool:
         """Whether the test needs the values themselves, and not only their sums."""
-        return self.type == "quantile" or self.test in ("welch_ranks", "mann_whitney", "bootstrap")
+        return self.needs != "sums"
 
     @property
     def needs_only_sums(self) -> bool:
         percentiles = any(bound and bound.percentile for bound in (self.cap, self.floor))
-        return not (self.uses_order or self.type == "category" or percentiles)
+        return not (self.uses_order or self.kind.summary == "shares" or percentiles)
 
     @property
     def style(self) -> Literal["number", "percent", "currency"]:
-        return self.format or ("percent" if self.type == "conversion" else "number")
+        return self.format or ("percent" if self.kind.summary == "rate" else "number")
 
 
 class Decision(Model):
@@ -298,15 +378,19 @@ class Spec(Model):
         "The correction for testing several metrics and variants.", "holm"
     )
     data: Data = _required("Who saw what.")
-    tables: dict[str, Source] = _key("More sources, joined to `data` by unit.", {})
+    tables: dict[str, Table] = _key("More sources, joined to `data` by unit.", {})
     variants: Variants = Field(
         default_factory=Variants.model_construct, description="The arms of the experiment."
     )
     plan: Plan | None = _key("When the experiment runs. Omit it for a finished data set.")
     metrics: dict[str, Metric] = _required("What is measured, by name.")
-    segments: Annotated[list[v.Text], v.OneOrMore] = _key(
-        "Columns, or table.column, to break every metric down by.", []
+    library: dict[str, Metric] = _key("Metrics that run only when `metrics` names them.", {})
+    covariates: Annotated[Literal["auto"], v.Word] | None = _key(
+        "auto adjusts every metric that has a history."
     )
+    segments: Annotated[
+        dict[str, Annotated[Segment, _short_for("value", Segment)]], BeforeValidator(_by_name)
+    ] = _key("Columns, or table.column, to break every metric down by: a list, or by name.", {})
     waive: Waivers = Field(
         default_factory=Waivers.model_construct,
         description="Reasons that turn a failed check into a warning.",
@@ -318,7 +402,7 @@ class Spec(Model):
         if metric.role:
             return metric.role
         any_primary = any(other.role == "primary" for other in self.metrics.values())
-        return "secondary" if any_primary or metric.type == "category" else "primary"
+        return "secondary" if any_primary or metric.kind.summary == "shares" else "primary"
 
     def with_role(self, *roles: Role) -> list[str]:
         return [name for name in self.metrics if self.role_of(name) in roles]
@@ -342,22 +426,78 @@ class Spec(Model):
     def sources(self) -> dict[str, Source]:
         return {"data": self.data, **self.tables}
 
+    @property
+    def metric_names(self) -> list[str]:
+        """Those that a formula may use."""
+        return [*self.metrics, *self.library]
+
+    def declaration(self, name: str) -> Declaration:
+        entry = Entry(self, name)
+        return entry.metric.kind.declare(entry)
+
+    def features_of(self, name: str) -> list[Feature]:
+        return features_within(*self.declaration(name).values)
+
+    def sources_of(self, name: str) -> list[str]:
+        return list(dict.fromkeys(feature.source for feature in self.features_of(name)))
+
+    def window_days(self, name: str) -> int:
+        """The days until a unit's value is final. 0 with no window."""
+        longest = max(feature.window.end or timedelta() for feature in self.features_of(name))
+        return math.ceil(longest / timedelta(days=1))
+
+    def has_open_window(self, name: str) -> bool:
+        """Whether a unit's value keeps changing as long as the experiment runs."""
+        return any(
+            feature.window.end is None and self.sources[feature.source].time
+            for feature in self.features_of(name)
+        )
+
+    def window_words(self, name: str) -> str | None:
+        """Like `over 7 days`. None unless all of the metric's rows have one window."""
+        window, *others = {feature.window for feature in self.features_of(name)}
+        return None if others or not window.end else v.span_words(v.Span(window.start, window.end))
+
+    def has_history(self, name: str) -> bool:
+        sources = self.sources_of(name)
+        timed = self.data.time and all(self.sources[source].time for source in sources)
+        return bool(timed) and "data" not in sources
+
+    def with_shared_covariates(self) -> "Spec":
+        """With the top-level `covariates: auto` handed to each metric that can take it."""
+        metrics, automatic = dict(self.metrics), Covariate.model_construct(before="auto")
+        for name, metric in self.metrics.items() if self.covariates else ():
+            is_open = "covariates" in metric.kind.keys and metric.target is None
+            is_chosen = "covariates" in metric.model_fields_set
+            fits = metric.test in ("auto", WELCH.name)
+            if is_open and fits and not is_chosen and self.has_history(name):
+                metrics[name] = metric.model_copy(update={"covariates": [automatic]})
+        return self.model_copy(update={"metrics": metrics, "covariates": None})
+
     def names_read(self, source: str) -> list[str]:
         """The columns and expressions that the spec takes from a source."""
         own = self.sources[source]
+        if own.query:  # The file's columns are the query's business.
+            return []
         texts = [own.unit or self.data.unit, own.time]
+        texts += [table.unit for table in self.tables.values() if table.via == source]
         if own is self.data:
             texts += [self.data.variant, self.data.cluster, self.data.count]
         attributes = [it.value for metric in self.metrics.values() for it in metric.covariates]
-        texts += [it.removeprefix(f"{source}.") for it in self.segments + attributes if it]
-        for name, metric in self.metrics.items():
-            if (metric.table or "data") == source:
-                texts += [*(list(metric.sides.values()) or [name]), metric.count]
+        attributes += [segment.value for segment in self.segments.values()]
+        texts += [text.removeprefix(f"{source}.") for text in attributes if text]
+        for feature in (it for name in self.metrics for it in self.features_of(name)):
+            if feature.source == source:
+                read = [feature.value, feature.units, *(value for value, _ in feature.beside)]
+                texts += [expression.text for expression in read if expression]
         return list(dict.fromkeys(filter(None, texts)))
 
     def normal_form(self) -> dict[str, Any]:
         """The keys that differ from their defaults, the same however they were typed."""
-        return self.model_dump(mode="json", exclude_defaults=True)
+        form = self.model_dump(mode="json", exclude_defaults=True)
+        if self.segments and all(name == it for name, it in form["segments"].items()):
+            form["segments"] = list(self.segments)
+        return form
 
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(self.normal_form()).encode()).hexdigest()[:16]

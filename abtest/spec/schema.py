@@ -20,10 +20,13 @@ def json_schema() -> dict[str, Any]:
     del schema["properties"]["name"]["default"]
     for name, field in Spec.model_fields.items():  # pydantic omits one that its model repeats.
         schema["properties"][name]["description"] = field.description
+    covariates = schema["$defs"]["Metric"]["properties"]["covariates"]
+    item = covariates.pop("items")
+    covariates["anyOf"] = [{"type": covariates.pop("type"), "items": item}, item]
+    # These also take one name, or a list of them.
     for key in (
-        schema["properties"]["segments"],
-        schema["$defs"]["Metric"]["properties"]["covariates"],
+        *(schema["properties"][name] for name in ("metrics", "segments", "tags")),
+        schema["$defs"]["Data"]["properties"]["exclude"],
     ):
-        item = key.pop("items")
-        key["anyOf"] = [{"type": key.pop("type"), "items": item}, item]
+        key["type"] = list(dict.fromkeys([key["type"], "array", "string"]))
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

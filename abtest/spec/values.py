@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator, WithJsonSchema
@@ -35,16 +35,27 @@ class Bound:
     percentile: bool
 
 
+class Span(NamedTuple):
+    """A `window`, as the times from the exposure at which it starts and ends."""
+
+    start: timedelta
+    end: timedelta
+
+
 def _scalar(raw: object) -> str:
     if not isinstance(raw, str):
         raise ValueError("must be a single value, not a list or mapping.")
     return raw.strip()
 
 
-def _text(raw: object) -> str:
+def read_text(raw: object) -> str:
     if not (text := _scalar(raw)):
         raise ValueError("is empty. Give it a value, or remove the key.")
     return text
+
+
+def read_word(raw: object) -> str:
+    return re.sub("[- ]", "_", _scalar(raw).lower())
 
 
 def read_number(raw: object) -> float:
@@ -147,6 +158,50 @@ def duration_text(duration: timedelta) -> str:
     return f"{duration // _DURATION_UNITS[unit]}{unit}"
 
 
+def _span(raw: object) -> Span:
+    if not isinstance(raw, dict):
+        return Span(timedelta(), read_duration(raw))
+    if "to" not in raw or raw.keys() - {"from", "to"}:
+        raise ValueError("is a duration like 7d, or a start and an end like {from: 7d, to: 14d}.")
+    typed = _scalar(raw.get("from", "0"))
+    start = timedelta() if re.fullmatch(r"0+\s*[a-z]*", typed.lower()) else read_duration(typed)
+    if (end := read_duration(raw["to"])) <= start:
+        raise ValueError(f"must end after it starts, but runs from {typed} to {raw['to']}.")
+    return Span(start, end)
+
+
+def _span_text(span: Span) -> str | dict[str, str]:
+    end = duration_text(span.end)
+    return {"from": duration_text(span.start), "to": end} if span.start else end
+
+
+def span_words(span: Span) -> str:
+    units = ("day", "hour", "minute", "second")
+    unit = next(name for name in units if not any(edge % _DURATION_UNITS[name] for edge in span))
+    start, end = (edge // _DURATION_UNITS[unit] for edge in span)
+    if start:
+        return f"from {unit} {start} to {unit} {end}"
+    return f"over {end} {unit}{'' if end == 1 else 's'}"
+
+
+def _before(raw: object) -> timedelta | str:
+    return "auto" if _scalar(raw).lower() == "auto" else read_duration(raw)
+
+
+def _where(raw: object) -> str | dict[str, str]:
+    if isinstance(raw, dict) and raw:
+        return {name: read_text(condition) for name, condition in raw.items()}
+    return read_text(raw)
+
+
+def _side(raw: object) -> str | dict[str, str]:
+    if not isinstance(raw, dict):
+        return read_text(raw)
+    if list(raw) != ["formula"]:
+        raise ValueError("is a column or expression, or other metrics like {formula: revenue}.")
+    return {"formula": read_text(raw["formula"])}
+
+
 def read_size(raw: object) -> Size:
     if isinstance(raw, dict) and list(raw) == ["absolute"]:
         return Size(_positive(raw["absolute"]), relative=False)
@@ -183,7 +238,7 @@ def _target(raw: object) -> float | dict[str, float]:
 
 
 def _zone(raw: object) -> str:
-    name = _text(raw)
+    name = read_text(raw)
     try:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):
@@ -193,7 +248,7 @@ def _zone(raw: object) -> str:
 
 
 def _encoding(raw: object) -> str:
-    name = _text(raw)
+    name = read_text(raw)
     try:
         b"text".decode(name, "ignore")
     except (LookupError, ValueError):
@@ -217,7 +272,7 @@ def _decimal(raw: object) -> str:
 
 
 def _date_format(raw: object) -> str:
-    text = _text(raw)
+    text = read_text(raw)
     if "%" not in text:
         for letters, code in {"yyyy": "Y", "yy": "y", "dd?": "d", "mm?": "m"}.items():
             text = re.sub(f"(?<!%){letters}", f"%{code}", text, count=1, flags=re.I)
@@ -227,7 +282,7 @@ def _date_format(raw: object) -> str:
 
 
 def _report_name(raw: object) -> str:
-    name = _text(raw)
+    name = read_text(raw)
     if not re.fullmatch(r"\w[\w .,+()\[\]&=@'-]*", name) or len(name.encode()) > 120:
         raise ValueError(
             f"{shown(name)} cannot name the report files. Set `name` to at most 120 letters, "
@@ -245,19 +300,19 @@ def _as_list(raw: object) -> object:
 def _names(raw: object) -> list[str]:
     if not (items := raw if isinstance(raw, list) else [raw]):
         raise ValueError("is an empty list.")
-    return [_text(item) for item in items]
+    return [read_text(item) for item in items]
 
 
 def _paths(raw: object) -> list[str] | dict[str, list[str]]:
     if isinstance(raw, dict) and raw:
-        return {_text(variant): _names(paths) for variant, paths in raw.items()}
+        return {read_text(variant): _names(paths) for variant, paths in raw.items()}
     return _names(raw)
 
 
 def _sheets(raw: object) -> str | dict[str, str]:
     if isinstance(raw, dict) and raw:
-        return {_text(variant): _text(sheet) for variant, sheet in raw.items()}
-    return _text(raw)
+        return {read_text(variant): read_text(sheet) for variant, sheet in raw.items()}
+    return read_text(raw)
 
 
 def _schema(*types: str) -> WithJsonSchema:
@@ -272,8 +327,8 @@ def _written(write: Callable[[Any], Any] = lambda value: value) -> PlainSerializ
 _TEXT, _NUMBER = _schema("string", "number", "boolean"), _schema("number", "string")
 
 OneOrMore = BeforeValidator(_as_list)
-Word = BeforeValidator(lambda raw: re.sub("[- ]", "_", _scalar(raw).lower()))
-Text = Annotated[str, PlainValidator(_text), _TEXT]
+Word = BeforeValidator(read_word)
+Text = Annotated[str, PlainValidator(read_text), _TEXT]
 Cell = Annotated[str, PlainValidator(_scalar), _schema("string", "number", "boolean", "null")]
 ReportName = Annotated[str, PlainValidator(_report_name), _TEXT]
 Number = Annotated[float, PlainValidator(read_number), _NUMBER]
@@ -288,6 +343,16 @@ Day = Annotated[date, PlainValidator(read_date), _written(date.isoformat), _sche
 Moment = Annotated[datetime, PlainValidator(_moment), _written(moment_text), _schema("string")]
 Bytes = Annotated[int, PlainValidator(_bytes), _NUMBER]
 Duration = Annotated[timedelta, PlainValidator(read_duration), _written(duration_text), _TEXT]
+Window = Annotated[Span, PlainValidator(_span), _written(_span_text), _schema("string", "object")]
+Before = Annotated[
+    timedelta | Literal["auto"],
+    PlainValidator(_before),
+    _written(lambda length: length if length == "auto" else duration_text(length)),
+    _TEXT,
+]
+_TEXT_OR_MAPPING = _schema("string", "number", "boolean", "object")
+Where = Annotated[str | dict[str, str], PlainValidator(_where), _written(), _TEXT_OR_MAPPING]
+Side = Annotated[str | dict[str, str], PlainValidator(_side), _written(), _TEXT_OR_MAPPING]
 EffectSize = Annotated[
     Size, PlainValidator(read_size), _written(_size_text), _schema("string", "object")
 ]

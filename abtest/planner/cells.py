@@ -5,19 +5,21 @@ from itertools import product
 from typing import NamedTuple
 
 from abtest.query.dialect import Dialect
-from abtest.query.relation import Projection, nested, select, when
+from abtest.query.nodes import Aggregate, Node, Select, Shared, aggregate, extend, select
+from abtest.query.relation import Projection, when
 
+_LARGEST = 2000
 ZERO = 0
 """The index of a sum that is known to be zero, and is not asked for."""
 
 
-class Entry(NamedTuple):
+class Factor(NamedTuple):
     """One number that each unit has, already less its origin."""
 
     sql: str
     is_binary: bool = False
     level_of: str | None = None
-    """Entries that are levels of the same category are never both 1."""
+    """Factors that are levels of the same category are never both 1."""
     is_exact: bool = False
     """Whether its values have so few bits that they and their products add up with no rounding."""
 
@@ -25,15 +27,15 @@ class Entry(NamedTuple):
 class Vector(NamedTuple):
     """What one metric needs to know of each unit."""
 
-    entries: Sequence[Entry]
+    factors: Sequence[Factor]
     present: str | None
     weight: str | None
     cubed: int
-    """How many of the leading entries need triple products."""
+    """How many of the leading factors need triple products."""
     is_total: bool = False
-    """Whether the first entry is already a sum over the row's units."""
+    """Whether the first factor is already a sum over the row's units."""
     sd: str | None = None
-    """The spread of the row's units about the first entry, which is their mean."""
+    """The spread of the row's units about the first factor, which is their mean."""
 
 
 class Places(NamedTuple):
@@ -43,6 +45,8 @@ class Places(NamedTuple):
     totals: list[int]
     products: list[list[int]]
     cubes: list[list[list[int]]] | None
+    in_cluster: list[str]
+    """With clusters, the column of `cluster_columns` for each position."""
 
 
 class CellQuery:
@@ -63,7 +67,7 @@ class CellQuery:
         return self._total(self._moment(Vector([], condition, weight, 0), ()))
 
     def add(self, vector: Vector) -> Places:
-        size, cubed = len(vector.entries) + 1, range(vector.cubed + 1)
+        size, cubed = len(vector.factors) + 1, range(vector.cubed + 1)
         found: dict[tuple[int, ...], int] = {}
 
         def place(*positions: int) -> int:
@@ -83,22 +87,46 @@ class CellQuery:
             [[[place(i, j, k) for k in cubed] for j in cubed] for i in cubed]
             if vector.cubed
             else None,
+            [self._cluster_total(vector, i) for i in range(size)] if self.clustered else [],
         )
 
-    def queries(self, units: str, keys: Sequence[str], where: str | None) -> list[str]:
-        """Each gives the keys, the first fault, and the next run of sums, and passes on `unit`."""
-        names = [f"key_{index}" for index in range(len(keys))]
-        keyed = [f"{key} AS {name}" for key, name in zip(keys, names, strict=True)]
-        columns = [*keyed, "unit", "cluster", "fault", *self._per_unit.columns]
-        source = nested(select(columns, f"{units} AS units", where), "per_unit")
-        if self.clustered:
-            columns = [*names, "cluster", "MIN(fault) AS fault", *self._per_cluster.columns]
-            source = nested(select(columns, source, group_by=len(keys) + 1), "per_cluster")
+    def count_clusters(self) -> int:
+        return self._sum("COUNT(*)")
+
+    def queries(self, units: Node, keys: Sequence[str], where: str | None) -> list[Aggregate]:
+        """Each gives the keys, the first fault, and the next run of sums."""
+        names = [f"group_{index}" for index in range(len(keys))]
+        source = self._observations(units, dict(zip(names, keys, strict=True)), where)
+        fault = "MIN(cluster_fault)" if self.clustered else "MIN(unit_fault)"
         sums, most = list(self._sums), self.dialect.most_columns - len(keys) - 1
         return [
-            select([*names, "MIN(fault)", *sums[start : start + most]], source, None, len(keys))
+            aggregate(source, names, [fault, *sums[start : start + most]])
             for start in range(0, len(sums), most)
         ]
+
+    def largest_clusters(self, units: Node, keys: Sequence[str], where: str | None) -> Select:
+        """The variant, which is the first key, and then `cluster_columns`."""
+        names = [f"group_{index}" for index in range(len(keys))]
+        source = self._observations(units, dict(zip(names, keys, strict=True)), where)
+        # Ties are cut by every total, so that any engine keeps clusters that are alike.
+        order = ", ".join(f"COALESCE({column}, 0) DESC" for column in self.cluster_columns)
+        rank = f"ROW_NUMBER() OVER (PARTITION BY group_0 ORDER BY {order})"
+        ranked = extend(source, {"size_rank": rank})
+        return select(ranked, ["group_0", *self.cluster_columns], f"size_rank <= {_LARGEST}")
+
+    @property
+    def cluster_columns(self) -> list[str]:
+        """Each cluster's totals. The first counts its units."""
+        return list(self._per_cluster.columns)
+
+    def _observations(self, units: Node, keys: dict[str, str], where: str | None) -> Node:
+        carried = {name: name for name in ("unit", "cluster_id", "unit_fault")}
+        per_unit = select(units, keys | carried | self._per_unit.columns, where)
+        if not self.clustered:
+            return per_unit
+        by_cluster = {name: name for name in (*keys, "cluster_id")}
+        totals = {"cluster_fault": "MIN(unit_fault)"} | self._per_cluster.columns
+        return Shared("per_cluster", aggregate(per_unit, by_cluster, totals))
 
     def _place(self, vector: Vector, positions: tuple[int, ...]) -> int:
         if not self.clustered or len(positions) == 1:
@@ -119,15 +147,15 @@ class CellQuery:
         return self._sums.setdefault(sql, len(self._sums) + 1)
 
     def _moment(self, vector: Vector, positions: tuple[int, ...]) -> str | None:
-        """The sum over units of the product of these entries. None when it must be zero."""
-        entries = [vector.entries[position - 1] for position in positions]
-        binary = list(dict.fromkeys(entry for entry in entries if entry.is_binary))
+        """The sum over units of the product of these factors. None when it must be zero."""
+        chosen = [vector.factors[position - 1] for position in positions]
+        binary = list(dict.fromkeys(factor for factor in chosen if factor.is_binary))
         if any(
             a.level_of and a.level_of == b.level_of and a != b for a, b in product(binary, binary)
         ):
             return None
-        others = [entry for entry in entries if not entry.is_binary]
-        factors = sorted(self._column(vector, entry.sql) for entry in binary + others)
+        others = [factor for factor in chosen if not factor.is_binary]
+        factors = sorted(self._column(vector, factor.sql) for factor in binary + others)
         weight = vector.weight and self._column(vector, vector.weight)
         if weight and not (vector.is_total and factors):
             factors.append(weight)
@@ -138,7 +166,7 @@ class CellQuery:
             sd = self._column(vector, f"CASE WHEN {vector.weight} > 1 THEN {vector.sd} ELSE 0 END")
             term += f" + ({weight} - 1) * {sd} * {sd}"
         # Counts add up exactly, and the skewness that cubes give needs few digits.
-        is_exact = not vector.sd and all(entry.is_exact for entry in others)
+        is_exact = not vector.sd and all(factor.is_exact for factor in others)
         return f"SUM({term})" if is_exact or len(others) > 2 else self.dialect.precise_sum(term)
 
     def _column(self, vector: Vector, sql: str) -> str:

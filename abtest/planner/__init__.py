@@ -1,0 +1,1 @@
+"""From what metrics declare to queries. `binding` types the sources; the rest runs no query."""

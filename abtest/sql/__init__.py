@@ -1,1 +1,0 @@
-"""User expressions and the one query builder. Nothing here runs a query."""
