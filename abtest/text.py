@@ -4,26 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-TOTAL = re.compile(
-    r"(grand |sub-? ?)?totals?(:.*)?|sum:?|summe|gesamt(summe|ergebnis)?|totale", re.I
-)
-"""What spreadsheets call a row of totals."""
-TOTAL_INITIALS = "gst"
-
 _UNSEEN = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
 _STEERING = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
-
-# Short files give a detector too little to tell other code pages apart; those need `encoding`.
-_DETECTED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-
-
-def encoding_of(head: bytes) -> str:
-    """The encoding of a file that starts with these bytes."""
-    if head.isascii() and b"\0" not in head:  # Saves loading the detector, a tenth of a second.
-        return "utf-8"
-    import chardet
-
-    return chardet.detect(head, include_encodings=_DETECTED)["encoding"] or "utf-8"
 
 
 def fold(name: str) -> str:

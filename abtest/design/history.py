@@ -16,7 +16,11 @@ def measure_history(loaded: LoadedSpec, file: Path | None) -> Measurements:
     if file:
         elsewhere = dict.fromkeys(("rows", "table", "query", "connection"))
         data = data.model_copy(update=elsewhere | {"path": [str(file.resolve())]})
-    spec = loaded.spec.model_copy(update={"data": data, "plan": None, "segments": {}})
+    # History is from before any ramp.
+    split = loaded.spec.variants.split
+    variants = loaded.spec.variants.model_copy(update={"phases": [], "split": split})
+    changes = {"data": data, "plan": None, "segments": {}, "variants": variants}
+    spec = loaded.spec.model_copy(update=changes)
     with connect(loaded._replace(spec=spec)) as engine:
         columns = [fold(column.name) for column in engine.relations["data"].columns]
         if not (data.mapped_variants or fold(data.variant or "") in columns):

@@ -55,14 +55,3 @@ class Engine(ABC):
         Only engines whose relations are both parsed and large are asked.
         """
         raise NotImplementedError
-
-
-def with_shared(shared: Mapping[str, str], query: str, storing: str = "") -> str:
-    """One statement, in which the query can select from `shared`. `storing` is a keyword."""
-    if not shared:
-        return query
-    if query.lstrip().startswith("WITH"):
-        query = f"SELECT * FROM {subquery(query)} AS answer"
-    link = f"AS {storing}".strip()
-    named = ",\n".join(f"{name} {link} {subquery(sql)}" for name, sql in shared.items())
-    return f"WITH {named}\n{query}"

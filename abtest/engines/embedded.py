@@ -17,11 +17,12 @@ from abtest.engines.scratch import workspace
 from abtest.errors import KeyPath, refusal
 from abtest.ingest.duckdb_dialect import DIALECT, stored_column
 from abtest.ingest.files.source import FileSource
+from abtest.ingest.frames import readable_frame
 from abtest.ingest.macros import macros
 from abtest.query.relation import Relation, Row
 from abtest.root import refuse_outside_root
 from abtest.spec.loader import LoadedSpec
-from abtest.spec.models import source_key
+from abtest.spec.models import Spec, source_key
 from abtest.text import fold, shown
 
 T = TypeVar("T")
@@ -49,6 +50,14 @@ class Embedded(Engine):
         described = self._run(f"DESCRIBE SELECT * FROM {sql} AS source", key)
         columns = [stored_column(column, type_name) for column, type_name, *_ in described]
         self.relations[name] = Relation(f"{sql} AS source", label, columns, is_ordered=is_ordered)
+
+    def reshape(self, spec: Spec, name: str) -> None:
+        """Puts the source's `query` in place of its files."""
+        from abtest.engines.reshaping import reshaped  # sqlglot is slow to import.
+
+        table, key = f"abtest_query_{list(spec.sources).index(name)}", (*source_key(name), "query")
+        self._run(f"CREATE OR REPLACE TEMP TABLE {table} AS {reshaped(self, spec, name)}", key)
+        self.add_table(name, table, "the query", key, is_ordered=True)
 
     def fetch(self, query: str) -> list[Row]:
         return self._run(query)
@@ -113,6 +122,7 @@ def open_embedded(
                 loaded.folders((*source_key(name), "path")),
                 scratch,
                 source_key(name),
+                spec.words_about(name),
             )
             for name, source in sources.items()
             if source.path or source.rows
@@ -130,6 +140,8 @@ def open_embedded(
             for name, source in sources.items():
                 if name in files:
                     engine.add_files(name, files[name])
+                    if source.query:
+                        engine.reshape(spec, name)
                 else:
                     sql, label = source_sql(source, DIALECT, "duckdb", source_key(name))
                     engine.add_table(name, sql, label, source_key(name), is_ordered=False)
@@ -156,7 +168,7 @@ def _database_path(typed: str, folders: Sequence[Path], key: KeyPath) -> Path:
 
 def _register(connection: duckdb.DuckDBPyConnection, frame: object) -> None:
     try:
-        connection.register("abtest_frame", frame)
+        connection.register("abtest_frame", readable_frame(frame))
     except (duckdb.Error, ImportError) as error:
         reason = str(error).split("\n")[0]
         message = f"must be a pandas, Polars or Arrow table, not a {type(frame).__name__}."

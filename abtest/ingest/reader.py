@@ -22,7 +22,7 @@ from abtest.text import fold, quoted, shown
 TRUE_WORDS = ("1", "true", "yes", "y", "t", "1.0", "1,0", "1.00", "1,00")
 FALSE_WORDS = ("0", "false", "no", "n", "f", "0.0", "0,0", "0.00", "0,00")
 
-_HAS_OFFSET = r"[0-9]:[0-9][0-9].*([zZ]|[A-Za-z]{3}|[-+][0-9][0-9](:?[0-9][0-9])?) *$"
+HAS_OFFSET = r"[0-9]:[0-9][0-9].*([zZ]|[A-Za-z]{3}|[-+][0-9][0-9](:?[0-9][0-9])?) *$"
 _MAY_HOLD_NAN = ("text", "float", "decimal")
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("integer", "float", "decimal"), "number"),
@@ -284,7 +284,7 @@ class Reader:
             parsed = self._step(dialect.parse_time(text, style))
             moment, present = local(parsed), f"NOT {dialect.is_empty_word(column.sql)}"
             if moment != parsed:
-                zoned = dialect.matches(text, _HAS_OFFSET)
+                zoned = dialect.matches(text, HAS_OFFSET)
                 moment = f"CASE WHEN {zoned} THEN {parsed} ELSE {moment} END"
         else:
             number = self._step(self._number(column))

@@ -179,8 +179,7 @@ def rolled_up(
 
 
 def first_of(dialect: Dialect, value: str, kind: Kind, order: str, where: str | None = None) -> str:
-    value = dialect.by_code_point(value) if kind == "text" else value
-    return dialect.first(value, order, where or "TRUE")
+    return (dialect.first_text if kind == "text" else dialect.first)(value, order, where or "TRUE")
 
 
 def _days_waited(times: Times, feature: Feature, first_time: str) -> str:

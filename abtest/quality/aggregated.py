@@ -3,13 +3,16 @@
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import NamedTuple
 
 from abtest.errors import refusal
+from abtest.ingest.files.totals import sum_of_the_others
 from abtest.metrics.features import Feature
 from abtest.planner.profile import Times
 from abtest.planner.units import Units
+from abtest.quality.labels import ADVICE, named_variants
+from abtest.quality.running_totals import CountedRow, look_like_running_totals
 from abtest.query.nodes import Query, Scan, aggregate, any_row, select
 from abtest.query.relation import POSITION, Row, all_of, when
 from abtest.spec.rules import MOST_VARIANTS
@@ -34,14 +37,13 @@ class _Snapshot(NamedTuple):
 def guards_of_counted_rows(units: Units) -> Guards:
     times, inputs = units.times, units.times.inputs
     spec, guards = inputs.spec, Guards()
-    has_order = inputs.data.time or inputs.data.reader.relation.is_ordered
     if spec.data.cumulative:
         guards[_repeated_snapshots(times)] = partial(_refuse_repeats, inputs.data.label)
         keys = [str(inputs.data.time), inputs.label, *_own_segments(times)]
         totals = ["COUNT(*)", f"SUM({inputs.weight})"]
         guards[aggregate(inputs.data.rows(), keys, totals, times.is_enrolled)] = _refuse_tangles
-    elif inputs.weight and has_order and "cumulative" not in spec.data.model_fields_set:
-        guards[_counted_rows(times)] = partial(_refuse_running_totals, times)
+    elif inputs.weight:
+        guards[_counted_rows(times)] = partial(_refuse_sums_of_other_rows, times)
     for name, needs in inputs.needs.items():
         value = needs.values[0]
         has_numbers = isinstance(value, Feature) and value.cell_type in ("number", "anything")
@@ -101,17 +103,22 @@ def _counted_rows(times: Times) -> Query:
     return select(data.rows(), columns, where, "1", _MOST_ROWS)
 
 
-def _refuse_running_totals(times: Times, answer: list[Row]) -> None:
-    from abtest.quality.running_totals import CountedRow, look_like_running_totals
-
-    split, is_dated = len(_own_segments(times)), times.inputs.data.time
-    rows = [
-        CountedRow(
-            fold(label), order if is_dated else None, tuple(rest[:split]), units, rest[split:]
-        )
-        for order, label, units, *rest in sorted(answer, key=lambda row: row[0])
-    ]
-    if look_like_running_totals(rows):
+def _refuse_sums_of_other_rows(times: Times, answer: list[Row]) -> None:
+    """A variant that is the total of the others, or rows that hold the earlier ones."""
+    spec, data, split = times.inputs.spec, times.inputs.data, len(_own_segments(times))
+    is_dated, rows, totals = bool(data.time), [], dict[str, list[float]]()
+    for order, label, units, *rest in sorted(answer, key=lambda row: row[0]):
+        segments, outcomes = tuple(rest[:split]), rest[split:]
+        rows.append(CountedRow(fold(label), order if is_dated else None, segments, units, outcomes))
+        amounts = [units, *(outcome or 0 for outcome in outcomes)]
+        totals[label] = list(map(sum, zip(amounts, totals.get(label, repeat(0)), strict=False)))
+    total = sum_of_the_others(totals)
+    if total and fold(total) not in map(fold, named_variants(spec)):
+        message = f"{data.label} has the label {shown(total)}, which is a row of totals."
+        raise refusal(f"{message} {ADVICE}", "data", "variant")
+    has_order = is_dated or data.reader.relation.is_ordered
+    is_unsaid = "cumulative" not in spec.data.model_fields_set
+    if has_order and is_unsaid and look_like_running_totals(rows):
         raise refusal(
             "has counts that rise as running totals do. If they are, set `cumulative: true`"
             f"{'' if is_dated else ' and `time`'}. If each row's units are new, set it to false.",

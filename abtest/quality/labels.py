@@ -11,9 +11,10 @@ from abtest.formatting import count
 from abtest.ingest.reader import Reader
 from abtest.spec.models import Spec
 from abtest.spec.rules import MOST_VARIANTS
-from abtest.text import TOTAL, fold, shown
+from abtest.text import fold, shown
 
 _EMPTY_LABELS = ("n/a", "#n/a", "<na>", "nan", "null", "\\n")
+ADVICE = "Leave it out with `where`, or if it is a variant, list it in `variants.split`."
 _PLACEHOLDERS = (
     "undefined",
     "unknown",
@@ -88,13 +89,8 @@ def resolve(spec: Spec, reader: Reader, counts: Mapping[str, tuple[int, float]])
             hint = suggest(label, named.values(), "variants")
             message = f"{where}, which is not in the split. {hint} Add it, or use `where`."
             raise refuse(message, "variants", "phases" if spec.variants.phases else "split")
-        is_total = TOTAL.fullmatch(folded) or folded.endswith(" total")
-        if folded not in named and (is_total or folded in _EMPTY_LABELS):
-            what = "a row of totals" if is_total else "an empty cell"
-            advice = (
-                "Leave it out with `where`, or if it is a variant, list it in `variants.split`."
-            )
-            raise refuse(f"{where}, which looks like {what}. {advice}", "data", "variant")
+        if folded not in named and folded in _EMPTY_LABELS:
+            raise refuse(f"{where}, which looks like an empty cell. {ADVICE}", "data", "variant")
     control = fold(spec.variants.control or "") if spec.data.has_variants else ""
     if found and control and control not in found and not split:
         hint = suggest(named[control], found.values(), "labels")

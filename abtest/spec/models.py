@@ -55,9 +55,7 @@ class Source(Model):
     )
     sheet: v.Sheets | None = _key("A workbook's sheet, or a mapping from variants to sheets.")
     rows: list[dict[str, v.Cell]] | None = _key("The rows themselves, as a list of mappings.")
-    connection: v.Text | None = _key(
-        "A postgresql://, sc:// or spark:// URL, usually as ${VARIABLE}, or a .duckdb file."
-    )
+    connection: v.Text | None = _key("A server's URL, usually as ${VARIABLE}, or a .duckdb file.")
     table: v.Text | None = _key("The table to read over `connection`.")
     query: v.Text | None = _key("One SELECT over `connection`, or beside `path` over `source`.")
     where: v.Where | None = _key("Keeps the rows that meet this condition, or these named ones.")
@@ -491,6 +489,16 @@ class Spec(Model):
                 read = [feature.value, feature.units, *(value for value, _ in feature.beside)]
                 texts += [expression.text for expression in read if expression]
         return list(dict.fromkeys(filter(None, texts)))
+
+    def words_about(self, source: str) -> list[str]:
+        """The variants, and every expression that may read a source beyond `names_read`."""
+        trigger = self.data.trigger
+        features = [it for name in self.metrics for it in self.features_of(name)]
+        conditions = [text for it in features if it.source == source for text in it.where]
+        conditions += [it.among for it in features if it.among]
+        conditions += conditions_of(trigger.where if trigger else None, ())
+        texts = [self.variants.control, *(self.variants.weights or ()), self.sources[source].query]
+        return [*filter(None, texts), *(condition.text for condition in conditions)]
 
     def normal_form(self) -> dict[str, Any]:
         """The keys that differ from their defaults, the same however they were typed."""

@@ -8,6 +8,7 @@ from typing import Literal
 from abtest.errors import KeyPath, Problem, suggest
 from abtest.metrics.features import Expression
 from abtest.metrics.kind import Entry, conditions_of
+from abtest.spec.connections import connection_problem, server_of
 from abtest.spec.metric_rules import metric_problems, no_such_table
 from abtest.spec.models import Source, Spec, source_key
 from abtest.text import fold, shown
@@ -21,10 +22,6 @@ MOST_BINS = 19
 _STATEMENT = re.compile(
     r"\(\s*select\b.*\bfrom\b|;\s*(select|drop|insert|delete|update|copy)\s", re.I | re.S
 )
-_TYPED_PASSWORD = re.compile(
-    r"://[^/:@]*:(?!\$\{\w+\}@|\d+([/;?]|$)).*@|(password|token|pwd|secret)\s*=\s*(?!\$\{)", re.I
-)
-
 
 Excused = frozenset[Literal["source", "variant"]]
 """What `data` may lack: a source when a table is passed in, and a variant when planning."""
@@ -54,6 +51,9 @@ def _source(spec: Spec, source: Source, at: KeyPath) -> Iterator[Problem]:
     connection = source.connection or spec.data.connection
     if given in (["path", "query"], ["rows", "query"]):  # The query reshapes the rows.
         given.pop()
+        if source.mapped_variants or (connection and server_of(connection)):
+            message = "cannot reshape files that name their variants, or that a server reads."
+            yield Problem(message, (*at, "query"))
     if len(given) != 1:
         found = f" It has {' and '.join(given)}." if given else ""
         yield Problem(f"needs exactly one of path, rows, table and query.{found}", at)
@@ -61,12 +61,8 @@ def _source(spec: Spec, source: Source, at: KeyPath) -> Iterator[Problem]:
         yield Problem("needs a `connection`, such as ${WAREHOUSE_URL}.", (*at, given[0]))
     if source.rows == []:
         yield Problem("has no rows.", (*at, "rows"))
-    if source.connection and _TYPED_PASSWORD.search(source.connection):
-        yield Problem(
-            "holds a password, and specs get committed. Put the URL in an environment variable "
-            'and write connection: "${WAREHOUSE_URL}".',
-            (*at, "connection"),
-        )
+    if source.connection and (message := connection_problem(source.connection)):
+        yield Problem(message, (*at, "connection"))
     if isinstance(source.path, dict) and isinstance(source.sheet, dict):
         yield Problem("cannot map variants, as `path` already does.", (*at, "sheet"))
     for key in ("sheet", "delimiter", "encoding"):
