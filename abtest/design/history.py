@@ -17,9 +17,8 @@ def measure_history(loaded: LoadedSpec, file: Path | None) -> Measurements:
         elsewhere = dict.fromkeys(("rows", "table", "query", "connection"))
         data = data.model_copy(update=elsewhere | {"path": [str(file.resolve())]})
     # History is from before any ramp.
-    split = loaded.spec.variants.split
-    variants = loaded.spec.variants.model_copy(update={"phases": [], "split": split})
-    changes = {"data": data, "plan": None, "segments": {}, "variants": variants}
+    variants = loaded.spec.variants.model_copy(update={"phases": []})
+    changes: dict[str, object] = {"data": data, "plan": None, "segments": {}, "variants": variants}
     spec = loaded.spec.model_copy(update=changes)
     with connect(loaded._replace(spec=spec)) as engine:
         columns = [fold(column.name) for column in engine.relations["data"].columns]

@@ -61,8 +61,8 @@ def _source(spec: Spec, source: Source, at: KeyPath) -> Iterator[Problem]:
         yield Problem("needs a `connection`, such as ${WAREHOUSE_URL}.", (*at, given[0]))
     if source.rows == []:
         yield Problem("has no rows.", (*at, "rows"))
-    if source.connection and (message := connection_problem(source.connection)):
-        yield Problem(message, (*at, "connection"))
+    if source.connection and (fault := connection_problem(source.connection)):
+        yield Problem(fault, (*at, "connection"))
     if isinstance(source.path, dict) and isinstance(source.sheet, dict):
         yield Problem("cannot map variants, as `path` already does.", (*at, "sheet"))
     for key in ("sheet", "delimiter", "encoding"):
