@@ -9,8 +9,10 @@ from abtest.text import fold
 if TYPE_CHECKING:
     from abtest.stats.priors import Measured
 
-_LARGEST_ERROR = 1.0
-"""Of a log ratio. A lift that is this uncertain says nothing, and is far from normal."""
+_LEAST_ERROR, _LARGEST_ERROR = 1e-9, 1.0
+"""Of a log ratio. Below these is only rounding, and above them a lift says nothing."""
+_LARGEST_LIFT = 1000
+"""Past this, the baseline is as good as zero."""
 
 
 class Effect(NamedTuple):
@@ -52,7 +54,7 @@ class Effect(NamedTuple):
             self.comparison,
             standard_error(self.result, self.metric, self.comparison),
         )
-        if not (comparison.decides and error and self.baseline and self.lift > -1):
+        if not (comparison.decides and error and self.baseline and -1 < self.lift < _LARGEST_LIFT):
             return None
         units, control_units = (
             self.metric.groups[str(name)].n for name in (comparison.variant, comparison.baseline)
@@ -62,7 +64,7 @@ class Effect(NamedTuple):
         relative = error / self.baseline
         own = relative * math.sqrt(1 - control_share) / (1 + self.lift)
         control = relative * math.sqrt(control_share)
-        if math.hypot(own, control) > _LARGEST_ERROR:
+        if not _LEAST_ERROR < math.hypot(own, control) < _LARGEST_ERROR:
             return None
         return Measured(math.log1p(self.lift), own, control)
 

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from abtest import formatting
 from abtest.formatting import NOTHING, percent
 from abtest.report import wording
+from abtest.report.categories import has_categories, shares_of, target_shares
 from abtest.report.charts.plots import SERIES, Plot
 from abtest.report.charts.scale import round_ticks, spanning
 from abtest.report.scorecard import Block, Entry, on_shared_scales, parts_block
@@ -58,10 +59,6 @@ class Breakdown(NamedTuple):
     """What a row of `blocks` is."""
 
 
-def has_categories(metric: Metric) -> bool:
-    return any(group.counts for group in metric.groups.values())
-
-
 def breakdowns_of(result: Result, name: str) -> list[Breakdown]:
     metric = result.metrics[name]
     title = metric.title or name
@@ -108,16 +105,10 @@ def _share(share: float | None, longest: float, note: str | None = None) -> Shar
 
 
 def _categories(metric: Metric) -> Shares:
-    columns = [
-        (variant, {category: count / group.n for category, count in group.counts.items()})
-        for variant, group in metric.groups.items()
-        if group.counts and group.n
-    ]
+    columns = [(variant, shares_of(group)) for variant, group in metric.groups.items()]
+    if target := target_shares(metric):
+        columns.append(("Target", target))
     categories = list(dict.fromkeys(category for _, shares in columns for category in shares))
-    if isinstance(metric.target, dict):  # The categories are then the target's, in its order.
-        total = sum(metric.target.values())
-        shares = [weight / total for weight in metric.target.values()]
-        columns.append(("Target", dict(zip(categories, shares, strict=False))))
     longest = max((share for _, shares in columns for share in shares.values()), default=1)
     rows = [
         (category, [_share(shares.get(category), longest) for _, shares in columns])

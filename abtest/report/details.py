@@ -6,7 +6,7 @@ from typing import NamedTuple
 from abtest import formatting
 from abtest.formatting import number
 from abtest.report import wording
-from abtest.report.breakdowns import has_categories
+from abtest.report.categories import has_categories
 from abtest.report.table import Table
 from abtest.result import Clip, Comparison, CountTable, Metric, Omnibus, Result
 

@@ -9,7 +9,7 @@ from abtest import formatting
 from abtest.learn.effects import Effect, effects_of, is_finished, is_valid, shipped_variant
 from abtest.learn.history import LEAST_EXPERIMENTS, History, histories_of
 from abtest.report import wording
-from abtest.report.breakdowns import has_categories
+from abtest.report.categories import has_categories
 from abtest.report.index import groups_of, index_rows
 from abtest.report.metric_pages import MetricPage
 from abtest.report.table import Table

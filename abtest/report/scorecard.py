@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from abtest import formatting
 from abtest.report import wording
+from abtest.report.categories import has_categories, largest_shift
 from abtest.report.charts import bars
 from abtest.report.charts.scale import Scale, around_zero
 from abtest.report.wording import Badge
@@ -90,6 +91,7 @@ def totals_block(result: Result, name: str) -> Block:
         for comparison in metric.comparisons.values()
     ]
     traits = {
+        "the share that moved most": has_categories(metric),
         "adjusted": metric.adjustment,
         "capped": metric.clips,
         "weighted for the changing split": any(entry.comparison.values for entry in entries),
@@ -171,7 +173,7 @@ def _row(metric: Metric, entry: Entry, relative: bool, digits: int) -> Row:
     point, bounds = wording.on_scale(comparison, relative)
     p_value, p_alone = wording.p_values(comparison)
     compared = [groups[name] for name in (comparison.baseline, comparison.variant) if name]
-    return Row(
+    row = Row(
         label=label,
         short_label=label,
         baseline=wording.value(baseline, metric.format, digits),
@@ -188,6 +190,14 @@ def _row(metric: Metric, entry: Entry, relative: bool, digits: int) -> Row:
         mark=_mark(metric, baseline, relative),
         decides=comparison.decides,
     )
+    if shift := largest_shift(metric, comparison, groups):
+        category, before, after = shift
+        return row._replace(
+            baseline=formatting.percent(before, 3),
+            value=formatting.percent(after, 3),
+            change=f"{wording.signed(after - before, 'percent', False)} in {category}",
+        )
+    return row
 
 
 def _notes(metric: Metric, comparison: Comparison) -> Iterator[str]:

@@ -55,6 +55,8 @@ def progress_facts(result: Result) -> Iterator[str]:
     yield f"{progress.units:,}{planned} units in {days} from {progress.start}."
     if progress.enrolment_closed:
         yield f"Enrolment closed on {progress.enrolment_closed}."
+    if result.decision:
+        return
     if progress.expected_end:
         yield f"Expected to be complete on {progress.expected_end}."
     for name, size in progress.detectable.items():

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from abtest import formatting
 from abtest.metrics.tests import TESTS
 from abtest.report import wording
-from abtest.report.breakdowns import has_categories
+from abtest.report.categories import has_categories
 from abtest.report.charts.plots import Plot, Point, day_number, day_ticks
 from abtest.report.charts.scale import Label, Scale, spanning
 from abtest.result import Metric, Result, TimelinePoint

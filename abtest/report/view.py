@@ -49,7 +49,8 @@ class ReportView:
     @property
     def by_variant(self) -> list[tuple[str, Badge]]:
         verdicts = wording.variant_verdicts(self.result)
-        return list(verdicts.items()) if len(verdicts) > 1 and not self.is_invalid else []
+        has_news = set(self.result.recommendation.by_variant.values()) - {"keep_running", "invalid"}
+        return list(verdicts.items()) if len(verdicts) > 1 and has_news else []
 
     @property
     def further_reasons(self) -> list[str]:

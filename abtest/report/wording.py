@@ -97,6 +97,8 @@ def variant_verdicts(result: Result) -> dict[str, Badge]:
 def status_of(comparison: Comparison) -> Badge:
     if comparison.guardrail:
         return _GUARDRAILS[comparison.guardrail]
+    if comparison.harm_since and comparison.outcome != "worse":
+        return Badge("bad", "✕", "Harm seen earlier")
     if comparison.p_value is not None and not comparison.decides:
         return Badge("warn", "?", "Does not decide")
     low, high = comparison.effect_ci or (None, None)

@@ -24,6 +24,7 @@ _FREAK_DISTANCE = 4
 """A freak lies this many times as far from the centre as 95% of experiments do."""
 _CLEAR = 3
 """Standard errors from the centre, at which a result counts half as clear."""
+_LEEWAY = 1.5
 _WIDTH_STEP = 0.17
 _GRID_POINTS = 9
 _MOST_ZOOMS = 8
@@ -98,15 +99,20 @@ class Fit:
 
         Those are the results that get shipped. A freak, far beyond the rest, has no say.
         """
-        centre, means = self._centre, np.log1p(self._weights @ self._means)
+        centre, lifts = self._centre, self._weights @ self._means
+        shifts = np.log1p(lifts) - centre
+        distances = np.maximum.reduceat(np.abs(shifts), self._starts)
+        limit = _FREAK_DISTANCE * np.quantile(distances, 0.95, method="lower")
+        is_ordinary = (distances <= limit)[self._experiment]
         gaps, variances = self._effects - centre, self._own**2 + self._control**2
-        distances = np.maximum.reduceat(np.abs(means - centre), self._starts)
-        ordinary = _FREAK_DISTANCE * np.quantile(distances, 0.95, method="lower")
         clearness = 1 / (1 + np.exp(3 * (_CLEAR - np.abs(gaps) / np.sqrt(variances))))
-        says = np.sign(gaps) * clearness * (distances <= ordinary)[self._experiment]
+        say = np.sign(gaps) * clearness * is_ordinary
         trust = self._widths**2 / (self._widths**2 + variances[:, None])
-        kept = (says * gaps) @ trust
-        width = math.exp(np.interp(says @ (means - centre), kept, np.log(self._widths)))
+        width = math.exp(np.interp(say @ shifts, (say * gaps) @ trust, np.log(self._widths)))
+        # Where hardly any result is clear, that says little, so it is held near the plain spread.
+        doubts = self._weights @ (self._sds**2 + (self._means - lifts) ** 2) / (1 + lifts) ** 2
+        spread = math.sqrt(np.mean((shifts**2 + np.log1p(doubts))[is_ordinary]))
+        width = min(max(width, spread / _LEEWAY), spread * _LEEWAY)
         ratio = math.exp(centre + width**2 / 2)
         return Belief(ratio - 1, ratio * math.sqrt(math.expm1(width**2)))
 

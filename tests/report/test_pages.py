@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from abtest.report import prose
 from abtest.report.render import Renderer
 from abtest.report.view import ReportView
-from abtest.result import Check, Omnibus, Result
+from abtest.result import Check, Comparison, Group, Omnibus, Result
 from tests.helpers import ROOT, write
 from tests.report import samples
 from tests.report.samples import compared, metric_of, part, result_of
@@ -149,6 +149,15 @@ def test_a_category_shows_its_shares(gallery, read):
     text = read(result, unfolded=True)
     for group in result.metrics["plan"].groups.values():
         assert f"{100 * group.counts['team'] / group.n:.3g}%" in text
+
+
+def test_a_categorys_row_names_the_share_that_moved_most():
+    counts = {"A": {"x": 50, "y": 30, "z": 20}, "B": {"x": 53, "y": 20, "z": 27}}
+    groups = {name: Group(100, counts=own) for name, own in counts.items()}
+    comparisons = {"B": Comparison("B", "A", "chi_square", "")}
+    result = result_of({"m": metric_of(groups=groups, comparisons=comparisons)})
+    [row] = ReportView(result).sections[0][1][0].rows
+    assert (row.baseline, row.value, row.change) == ("30%", "20%", "−10 pp in y")
 
 
 def test_only_a_large_report_has_a_summary(gallery, read):
