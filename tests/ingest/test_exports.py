@@ -104,9 +104,10 @@ def test_a_column_may_be_repeated_only_with_the_same_cells():
     ("name", "text"), [("d.csv", as_csv([])), ("d.json", "[]"), ("d.jsonl", "")]
 )
 def test_a_table_with_no_rows_opens(name, text):
-    with connect(load(spec(saved(text, name)))) as engine:
-        relation = engine.relations["data"]
-        assert {column.name for column in relation.columns} == set(HEADER)
+    whole = spec(saved(as_csv(), "seen.csv"), {"table": "orders"})
+    with connect(load(whole | {"tables": {"orders": {"path": saved(text, name)}}})) as engine:
+        relation = engine.relations["orders"]
+        assert {column.name for column in relation.columns} >= {"id", "amount"}
         assert engine.fetch(f"SELECT * FROM {relation.sql}") == []
 
 
@@ -202,3 +203,17 @@ def test_keys_that_vary_do_not_each_become_a_column(nested):
 def test_a_line_past_the_limit():
     Path("d.csv").write_text(as_csv() + "x" * 17 * 10**6)
     assert "a line of over 16 MB, the limit" in refusal(spec("d.csv"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-16", "utf-8", "cp1252"])
+def test_a_late_accent_in_a_large_file(encoding):
+    text = "arm,x\n" + "A,1\nB,2\n" * 60_000 + "Küche,3\n"
+    assert run_frame(None, MEAN, {"path": saved(text, encoding=encoding)}).units["Küche"] == 1
+
+
+def test_a_large_list_on_one_line():
+    rows = [{"arm": "AB"[row % 2], "x": row % 5} for row in range(20_000)]
+    assert rows_read(saved(json.dumps(rows), "d.json")) == 20_000
+    rows[9000]["x"] = "1_2"
+    with pytest.raises(abtest.AbtestError, match="1_2"):
+        rows_read(saved(json.dumps(rows), "d.json"))

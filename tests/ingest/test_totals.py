@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -43,6 +44,8 @@ def test_a_total_first_or_last(label, order):
 def test_a_total_does_not_fall_into_an_else(label):
     variant = "case when arm = 'A' then 'A' else 'B' end"
     assert units(f"arm,n,k|{label},10000,1080|{ARMS}", variant=variant) == {"A": 5000, "B": 5000}
+    pd.read_csv("d.csv").to_parquet("d.parquet")
+    assert units("", variant=variant, path="d.parquet") == {"A": 5000, "B": 5000}
 
 
 @pytest.mark.parametrize(

@@ -18,12 +18,15 @@ RARE = 10
 _DECORATION = re.compile(rf"{CURRENCY}|[\s'’]")
 _CHUNK_ROWS = 50_000
 _NEARLY = 0.75
+_TELLING_SUM = 20
+"""Smaller numbers are the sum of some rows or other too often to prove anything."""
 
 _Numbers = NDArray[np.float64]
+_Rows = NDArray[np.bool_]
 
 
 class Finding(Enum):
-    TOTAL, DOUBT, DATA = range(3)
+    GRAND_TOTAL, TOTAL, DOUBT, DATA = range(4)
 
 
 class Suspect(NamedTuple):
@@ -75,23 +78,22 @@ class Ledger:
         self._is_plain[self._bounds] = False
 
     def finding(self, suspect: Suspect) -> Finding:
-        is_named = is_total_word(suspect.word)
+        is_named, is_variant = is_total_word(suspect.word), suspect.column in self._variants
         if is_named and self._cannot_be_data(suspect):
             return Finding.TOTAL
-        is_variant = suspect.column in self._variants
+        fewest = 1 if suspect.word and not (is_named and is_variant) else 2
+        wholes = [self._fits(suspect, group, fewest) for group in self._wholes(suspect)]
         # One sum can match by chance, so it is enough only where little else could be meant.
-        is_plain_total = is_named or (is_variant and not suspect.word)
-        is_near = False
-        for group in self._groups(suspect):
-            if group.sum() < (1 if suspect.word and not (is_named and is_variant) else 2):
-                continue
-            fits = Counter(self._fits(suspect, group))
-            if fits["sum"] >= 2 or (
-                fits["sum"] and is_plain_total and fits.total() == fits["sum"] + fits["average"]
-            ):
-                return Finding.TOTAL
-            # Users who were in two rows count once in a total, which then falls a little short.
-            is_near |= bool(fits["sum"] or fits["near"]) and not fits["other"]
+        if any(_proves(fits, is_named or (is_variant and not suspect.word)) for fits in wholes):
+            return Finding.GRAND_TOTAL
+        labelled = [self._fits(suspect, group, fewest) for group in self._alike(suspect)]
+        blocks = [self._fits(suspect, group, 2) for group in self._blocks(suspect)]
+        numbers = (read_number(suspect.cells[column])[0] for column in self._numbers)
+        is_telling = any(abs(number) >= _TELLING_SUM for number in numbers)
+        if is_telling and any(_proves(fits, is_named) for fits in labelled + blocks):
+            return Finding.TOTAL
+        # Users who were in two rows count once in a total, which then falls a little short.
+        is_near = any((it["sum"] or it["near"]) and not it["other"] for it in wholes + labelled[:1])
         if is_named and (is_near or (is_variant and self._is_lone(suspect))):
             return Finding.DOUBT
         return Finding.DATA
@@ -120,40 +122,53 @@ class Ledger:
         labels = {row[suspect.column] for row in self._sample}
         return self._words[suspect.word] == 1 and len(self._sample) >= RARE * len(labels)
 
-    def _groups(self, suspect: Suspect) -> Iterator[NDArray[np.bool_]]:
-        """The sets of rows that it could be the total of."""
-        others = self._is_plain
-        yield others
+    def _wholes(self, suspect: Suspect) -> Iterator[_Rows]:
+        """All of the other rows, without and with those that lack a label."""
+        yield self._is_plain
         with_gaps = self._is_unworded.copy()
         with_gaps[suspect.position] = False
-        if with_gaps.sum() > others.sum():
+        if with_gaps.sum() > self._is_plain.sum():
             yield with_gaps
+
+    def _alike(self, suspect: Suspect) -> Iterator[_Rows]:
+        """The rows that share all of its labels, and then those that share each one."""
         alike = {
-            column: others & (self._labels[column] == self._codes[cell])
+            column: self._is_plain & (self._labels[column] == self._codes[cell])
             for column, cell in enumerate(suspect.cells)
             if cell.strip() and column != suspect.column
         }
-        yield from (group for group in alike.values() if group.sum() > 1)
-        labelled = [group for column, group in alike.items() if column not in self._numbers]
-        if shared := [group for group in labelled if group.any()]:
-            yield np.logical_and.reduce(shared)
-        # A subtotal closes or opens a block of rows.
-        bounds = [-1, *self._bounds, len(others)]
+        labelled = [rows for column, rows in alike.items() if column not in self._numbers]
+        shared = [rows for rows in labelled if rows.any()]
+        yield np.logical_and.reduce([self._is_plain, *shared])
+        yield from (rows for rows in alike.values() if rows.sum() > 1)
+
+    def _blocks(self, suspect: Suspect) -> Iterator[_Rows]:
+        """A subtotal closes or opens a run of rows."""
+        bounds = [-1, *self._bounds, len(self._is_plain)]
         at = bounds.index(suspect.position)
         for start, end in ((bounds[at - 1], bounds[at]), (bounds[at], bounds[at + 1])):
-            block = np.zeros_like(others)
+            block = np.zeros_like(self._is_plain)
             block[start + 1 : end] = True
-            if block.sum() > 1:
-                yield block
+            yield block
 
-    def _fits(self, suspect: Suspect, group: NDArray[np.bool_]) -> Iterator[str]:
-        """How each of its numbers stands to the group's, under the kinder decimal mark."""
+    def _fits(self, suspect: Suspect, rows: _Rows, fewest: int) -> Counter[str]:
+        """How its numbers stand to those of the rows, each under the kinder decimal mark."""
+        fits: Counter[str] = Counter()
+        if rows.sum() < fewest:
+            return fits
         for column, numbers in self._numbers.items():
             cell = suspect.cells[column]
-            if has_number(cell) and any(read_number(cell)):
-                parts = numbers[group]
-                fits = [_fit(cell, read_number(cell)[mark], parts[:, mark]) for mark in (0, 1)]
-                yield min(fits, key=("sum", "average", "near", "other").index)
+            if has_number(cell) and any(totals := read_number(cell)):
+                parts = numbers[rows]
+                by_mark = [_fit(cell, total, parts[:, mark]) for mark, total in enumerate(totals)]
+                fits[min(by_mark, key=("sum", "average", "near", "other").index)] += 1
+        return fits
+
+
+def _proves(fits: Counter[str], one_is_enough: bool) -> bool:
+    if fits["sum"] == 1 and one_is_enough:
+        return not (fits["near"] or fits["other"])
+    return fits["sum"] >= 2
 
 
 def _fit(cell: str, total: float, parts: _Numbers) -> str:

@@ -40,7 +40,8 @@ def outline_of(path: Path, encoding: str | None, most_line_bytes: int) -> Outlin
             has_open_quotes = has_open_quotes or _has_open_quotes(block)
             has_loose_numbers = has_loose_numbers or _has_loose_numbers(block)
     encoding = encoding or _encoding_of(sample)
-    return Outline(encoding, has_long_line, has_open_quotes, has_loose_numbers)
+    # What follows a line past the limit was not read, and may hold anything.
+    return Outline(encoding, has_long_line, has_open_quotes, has_loose_numbers or has_long_line)
 
 
 def _encoding_of(sample: bytes) -> str | None:

@@ -19,9 +19,11 @@ from abtest.text import fold
 _ROW_ID = re.compile(r"(event|order|transaction|message|insert|payment|invoice|row)[ _-]?id|uuid")
 _TIME = re.compile(r"(.*[ _])?(at|ts|time|timestamp|date|datetime|day)")
 _JOB_OUTPUT = re.compile(r"(?:.*/)?part-\d+-(?:tid-\d+-)?([0-9a-f]{8}-[0-9a-f-]{27}).*")
-_SAMPLED_BYTES = 2**23
+_SAMPLED_BYTES = 2**20
 _HEAD_BYTES, _BLOCK_BYTES = 2**17, 2**20
 _FEWEST_UNDATED = 5
+_BEYOND_CHANCE = 10
+"""Shared rows that count even where the other file has more, as when one ends in mid-day."""
 
 
 class Section(NamedTuple):
@@ -70,25 +72,26 @@ def overlap(
           SELECT {section} AS section, {stamp} AS stamp, COUNT(*) - 1 AS repeats, {row}
           FROM ({query}) WHERE HASH({row}) % {2 * (size // _SAMPLED_BYTES) + 1} = 0 GROUP BY ALL
         ), linked AS (
-          SELECT section, stamp, repeats,
-            LAG(section) OVER (PARTITION BY {row} ORDER BY section) AS earlier,
+          SELECT section, stamp,
             COUNT(*) OVER (PARTITION BY section, stamp) AS at_stamp,
             SUM(repeats) OVER (PARTITION BY section) AS own_repeats,
             {row}
           FROM distinct_rows
         ), paired AS (
-          SELECT earlier, section, stamp, at_stamp,
+          SELECT section, stamp, at_stamp, LAG(section) OVER same_row AS earlier,
             LAG(at_stamp) OVER same_row AS earlier_at_stamp,
             own_repeats + LAG(own_repeats) OVER same_row AS repeats
           FROM linked WINDOW same_row AS (PARTITION BY {row} ORDER BY section)
         ), by_stamp AS (
           SELECT earlier, section, COUNT(*) AS shared, MAX(repeats) AS repeats,
-            MIN(LEAST(at_stamp, earlier_at_stamp)) AS held
+            MIN(LEAST(at_stamp, earlier_at_stamp)) AS fewer,
+            MIN(GREATEST(at_stamp, earlier_at_stamp)) AS more
           FROM paired WHERE earlier IS NOT NULL GROUP BY earlier, section, stamp
         )
         SELECT earlier, section FROM by_stamp GROUP BY earlier, section
         HAVING SUM(shared) >= {2 if time or has_row_id else _FEWEST_UNDATED}
-          AND SUM(shared) > 10 * MAX(repeats) AND SUM(shared) >= 0.9 * SUM(held)
+          AND SUM(shared) > 10 * MAX(repeats) AND SUM(shared) >= 0.9 * SUM(fewer)
+          AND SUM(shared) >= LEAST(0.9 * SUM(more), {_BEYOND_CHANCE})
         ORDER BY 1, 2 LIMIT 1""")
     return next(((sections[a].name, sections[b].name) for a, b in pairs), None)
 

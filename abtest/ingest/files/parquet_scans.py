@@ -7,10 +7,14 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from abtest.ingest.duckdb_dialect import DIALECT, stored_column
+from abtest.ingest.files.clues import Clues
 from abtest.ingest.files.locate import DataFile
 from abtest.ingest.files.scans import Fetch, Scan, by_file, file_place, path_list
-from abtest.query.relation import Column
+from abtest.ingest.files.totals import Totals
+from abtest.query.relation import LINES_PER_FILE, Column
 from abtest.text import fold
+
+_SUMMARY_ROWS = 1000
 
 
 def parquet_scans(every_file: Sequence[DataFile], fetch: Fetch) -> list[Scan]:
@@ -34,6 +38,20 @@ def parquet_scans(every_file: Sequence[DataFile], fetch: Fetch) -> list[Scan]:
             scan.absent = {n: it.name for it in files for n in every if n not in held[it.path]}
         scans.append(scan)
     return scans
+
+
+def leave_out_totals(scan: Scan, clues: Clues, fetch: Fetch) -> int:
+    """How many there were. Only a short table is looked at, as only a summary has totals."""
+    row = f"file_index * {LINES_PER_FILE} + file_row_number"
+    cells = [f"COALESCE({DIALECT.to_text(column.sql)}, '')" for column in scan.columns]
+    fetched = fetch(f"SELECT {row}, {', '.join(cells)} FROM {scan.call} LIMIT {_SUMMARY_ROWS + 1}")
+    if len(fetched) > _SUMMARY_ROWS:
+        return 0
+    totals = Totals([column.name for column in scan.columns], clues)
+    rows = list(totals.watch((place % LINES_PER_FILE + 1, cells) for place, *cells in fetched))
+    if places := [str(fetched[position][0]) for position in totals.among(rows)]:
+        scan.where = f"{row} NOT IN ({', '.join(places)})"
+    return len(places)
 
 
 def _with_fields(call: str, name: str, sql: str, fetch: Fetch) -> list[Column]:

@@ -73,7 +73,7 @@ class TextFile:
             if self._encoding != "utf-8-sig":
                 return None
             if self.file.format == "json":
-                is_rows = "\n" in head or head.startswith("[")
+                is_rows = head.startswith("[") or ("\n" in head and not self._outline.has_long_line)
                 return self._outlined(Part(self.file.path, "json", ())) if is_rows else None
             if self._outline.has_long_line or "\n" not in head:
                 return None
@@ -122,7 +122,7 @@ class TextFile:
 
     def _tidied_json(self, text: str) -> Part:
         rows = json_records(text, self.clues)
-        if len(rows) == 1:  # JSON has no header, so no rows is no columns either.
+        if len(rows) == 1 and self.key[0] != "data":  # JSON has no header to name the columns.
             rows = [(0, sorted(self.clues.wanted))]
         return tidy_part(Table(rows, None), self.index, self.clues, self.scratch, has_types=True)
 

@@ -8,10 +8,10 @@ from abtest.ingest.files import overlaps
 from abtest.ingest.files.clues import Clues
 from abtest.ingest.files.json_rows import mapping_records
 from abtest.ingest.files.locate import DataFile, copied, locate
-from abtest.ingest.files.parquet_scans import parquet_scans
+from abtest.ingest.files.parquet_scans import leave_out_totals, parquet_scans
 from abtest.ingest.files.parts import HEAD_BYTES, TextFile, tidy_part
 from abtest.ingest.files.records import Unreadable
-from abtest.ingest.files.scans import FILE_VARIANT, Fetch, united
+from abtest.ingest.files.scans import FILE_VARIANT, Fetch, Scan, united
 from abtest.ingest.files.text_scans import text_scans, with_keys
 from abtest.ingest.files.tidy import Table
 from abtest.query.relation import Column, Projection, Relation
@@ -35,7 +35,7 @@ class FileSource:
         """`named` is the spec's variants, and its expressions on this source beyond `wanted`."""
         self.key = key = (*key, "path" if source.path else "rows")
         self.wanted, self._source = wanted, source
-        clues = Clues(source, wanted, named)
+        self._clues = clues = Clues(source, wanted, named)
         self._compared: list[Path] = []
         # Queries outlive the view, whose columns may come in another order once they are tidied.
         self._aliases = Projection("f")
@@ -85,12 +85,8 @@ class FileSource:
         for index, part in enumerate(self.parts):
             if part.format == "json" and not part.names:
                 self.parts[index] = with_keys(part, fetch) or self.texts[index].tidied()
-        query, columns = united(
-            text_scans(self.parts, self.files, self.wanted, numbers)
-            if self.parts
-            else parquet_scans(self.files, fetch),
-            self._aliases,
-        )
+        scans, totals = self._scans(fetch, numbers)
+        query, columns = united(scans, self._aliases)
         names = [text.name for text in self.texts] or [file.name for file in self.files]
         if self._compared != self.paths:
             try:
@@ -119,11 +115,25 @@ class FileSource:
             variant=FILE_VARIANT if self.files[0].variant else None,
             delimiters=frozenset(part.delimiter for part in self.parts),
             guessed_encoding=next(iter(guessed), None),
-            totals_rows=sum(len(part.totals) for part in self.parts),
+            totals_rows=totals,
             is_parsed=bool(self.parts),
             is_large=self.is_large,
             is_ordered=True,
         )
+
+    def _scans(self, fetch: Fetch, numbers: frozenset[str]) -> tuple[list[Scan], int]:
+        """With the number of rows of totals that they leave out."""
+        if self.parts:
+            scans = text_scans(self.parts, self.files, self.wanted, numbers)
+            return scans, sum(len(part.totals) for part in self.parts)
+        scans, totals = parquet_scans(self.files, fetch), 0
+        may_be_summary = self.key[0] == "data" and not self._source.unit and not self.is_large
+        for scan in scans if may_be_summary else ():
+            try:
+                totals += leave_out_totals(scan, self._clues, fetch)
+            except Unreadable as error:
+                raise refusal(f"{scan.name}, row {error.line}: {error}", *self.key) from None
+        return scans, totals
 
     def _overlap(
         self, query: str, columns: list[Column], names: list[str], fetch: Fetch

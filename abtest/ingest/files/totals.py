@@ -28,7 +28,7 @@ def sum_of_the_others(counts: Mapping[str, Sequence[float]]) -> str | None:
     for line, cells in rows:
         if _HINT.search(word := cells[0].strip().lower()):
             suspect = Suspect(line, line, cells, 0, word)
-            if Ledger(rows, [suspect], [0], []).finding(suspect) is Finding.TOTAL:
+            if Ledger(rows, [suspect], [0], []).finding(suspect) is Finding.GRAND_TOTAL:
                 return cells[0]
     return None
 
@@ -62,24 +62,29 @@ class Totals:
         if not suspects:
             return {}
         ledger = Ledger(rows, suspects, self._variants, self._units)
-        alike: dict[tuple[object, ...], list[Suspect]] = defaultdict(list)
+        alike: dict[tuple[int, str], list[Suspect]] = defaultdict(list)
         for suspect in suspects:
-            # A missing variant may well be a total in one row, and a gap in the next.
-            is_alone = not suspect.word and suspect.column in self._variants
-            alike[suspect.column, suspect.word, suspect.position if is_alone else -1].append(
-                suspect
+            alike[suspect.column, suspect.word].append(suspect)
+        totals = (total for group in alike.values() for total in self._proved(group, ledger))
+        return {total.position: total.line for total in totals}
+
+    def _proved(self, alike: list[Suspect], ledger: Ledger) -> Iterator[Suspect]:
+        """Among many rows with one label a few add up by chance, so most of them must."""
+        tried = alike if len(alike) <= 2 * RARE else alike[:RARE] + alike[-RARE:]
+        findings = {suspect.position: ledger.finding(suspect) for suspect in tried}
+        if 2 * list(findings.values()).count(Finding.DATA) > len(tried):
+            # A missing label may be a gap in one row, and the total of them all in another.
+            is_gap = not alike[0].word
+            yield from (
+                it for it in tried if is_gap and findings[it.position] is Finding.GRAND_TOTAL
             )
-        totals = {}
-        for group in alike.values():
-            findings = [ledger.finding(suspect) for suspect in group]
-            if 2 * findings.count(Finding.DATA) > len(group):
-                continue  # Among many rows with one label, a few add up by chance.
-            for suspect, finding in zip(group, findings, strict=True):
-                if finding is Finding.TOTAL:
-                    totals[suspect.position] = suspect.line
-                elif suspect.word:
-                    raise _doubt(suspect)
-        return totals
+            return
+        for suspect in alike:
+            finding = findings.get(suspect.position) or ledger.finding(suspect)
+            if finding in (Finding.GRAND_TOTAL, Finding.TOTAL):
+                yield suspect
+            elif suspect.word:
+                raise _doubt(suspect)
 
     def may_hold_totals(self) -> bool:
         """Of the two ends of a long table. Its total would be a lone word, or dwarf the rest."""
