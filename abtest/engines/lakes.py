@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, cast
 from abtest.engines.extras import import_extra
 from abtest.engines.server import Budget
 from abtest.errors import AbtestError, KeyPath, refusal
-from abtest.ingest.files.parquet_scans import _with_fields
+from abtest.ingest.files.parquet_scans import with_fields
 from abtest.ingest.files.source import FileSource
 from abtest.query.relation import Relation
 from abtest.root import confined_to, is_inside_root
@@ -37,7 +37,7 @@ class Dataset(NamedTuple):
     def relation(self, connection: Any, view: str) -> Relation:
         """Registers the rows with DuckDB under the name `view`."""
         connection.register(view, self.rows)
-        columns = _with_fields(view, "", "", lambda query: connection.execute(query).fetchall())
+        columns = with_fields(view, "", "", lambda query: connection.execute(query).fetchall())
         return Relation(f"{view} AS source", self.label, columns, is_ordered=self.is_ordered)
 
 

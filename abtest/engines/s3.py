@@ -19,7 +19,7 @@ from abtest.engines.lakes import S3, Dataset, Downloaded
 from abtest.engines.server import Budget
 from abtest.engines.stores import files_in, refusing, store_of
 from abtest.errors import KeyPath, refusal
-from abtest.ingest.files.locate import MOST_FILES, MOST_UNPACKED_BYTES, _is_data
+from abtest.ingest.files.locate import MOST_FILES, MOST_UNPACKED_BYTES, is_data
 from abtest.spec.models import Source
 from abtest.text import shown
 
@@ -97,7 +97,7 @@ def _matches(store: Any, pattern: str, key: KeyPath) -> list[Any]:
         tables = tuple({found[1] for found in map(is_log, inside) if found})
         if old := next((name for name in names if name.startswith(tables)), None):
             raise lakes.old_files(table_format, old, key)
-    if not (objects := [inside[name] for name in names if _is_data(name) and inside[name].size]):
+    if not (objects := [inside[name] for name in names if is_data(name) and inside[name].size]):
         raise refusal(f"no object matches {shown(f's3://{pattern}')}.", *key)
     return objects
 

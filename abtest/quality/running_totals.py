@@ -22,6 +22,7 @@ _PROOF = 4.5
 _FEWEST_STEPS, _TELLING_STEPS = 2, 4
 _MOST_INTERLEAVED = 4
 _TAIL_DEGREES = 4
+_TOO_WILD = 4
 
 
 class CountedRow(NamedTuple):
@@ -97,6 +98,8 @@ def _rises(series: _Series) -> bool:
 def _proof_needed(series: _Series) -> float:
     """Daily counts seldom climb steeply without a fall, so then a doubt is enough."""
     totals = series.sum(axis=0)
+    if len(totals) > _TELLING_STEPS and _climbs_evenly_from_nothing(totals[:, 0]):
+        return -np.inf
     # From the second day, as the first is often only part of one.
     if totals[-1, 0] >= 1.5 * totals[1, 0]:
         return -0.1 if len(totals) > _TELLING_STEPS else 1.0
@@ -106,29 +109,43 @@ def _proof_needed(series: _Series) -> float:
     return _PROOF
 
 
+def _climbs_evenly_from_nothing(units: _Counts) -> bool:
+    """Traffic that grows this fast also speeds up."""
+    early, late = np.array_split(np.diff(units), 2)
+    return bool(max(units[0], late.mean()) <= 1.5 * early.mean() and units[-1] >= 2 * units[1])
+
+
 def _evidence(series: _Series) -> float:
     """The log of how much likelier the rows are as running totals than as independent ones."""
     units, outcomes = series[:, :, 0], np.unique(series[:, :, 1:], axis=2).transpose(2, 0, 1)
     if len(series) == 1:
-        return sum(_steadiness(outcome[0], abs(units[0] - outcome[0])) for outcome in outcomes)
-    # Variants that take turns are always level, which says nothing.
-    columns = [*outcomes, units] if np.ptp(units, axis=0).max() > 1 else list(outcomes)
-    return sum(
-        _steadiness(column[variant], column[:variant].sum(axis=0))
-        for column in columns
-        for variant in range(1, len(series))
-    )
+        return sum(_steadiness([did[0]], [abs(units[0] - did[0])]) for did in outcomes)
+    evidence = 0.0
+    for variant in range(1, len(series)):
+        own, earlier = units[variant], units[:variant].sum(axis=0)
+        # Variants that take turns are always level, which says nothing.
+        if np.ptp(units, axis=0).max() > 1:
+            evidence += _steadiness([own], [earlier])
+        # Neither a ramp nor a good day for everyone moves the ratio of two variants' odds.
+        for did in outcomes:
+            own_did, earlier_did = did[variant], did[:variant].sum(axis=0)
+            above, below = [own_did, abs(earlier - earlier_did)], [earlier_did, abs(own - own_did)]
+            evidence += _steadiness(above, below)
+    return evidence
 
 
-def _steadiness(first: _Counts, second: _Counts) -> float:
-    """The same for one ratio of counts, from its steps."""
-    first, second = first + 0.5, second + 0.5
-    moves, variances = np.diff(np.log(first / second)), 1 / first + 1 / second
-    running = abs(np.diff(1 / first)) + abs(np.diff(1 / second))
-    independent = variances[1:] + variances[:-1]
+def _steadiness(above: list[_Counts], below: list[_Counts]) -> float:
+    """The same for the ratio of two products of counts, from its steps."""
+    counts = np.array([*above, *below]) + 0.5
+    logs = np.log(counts)
+    moves = np.diff(logs[: len(above)].sum(axis=0) - logs[len(above) :].sum(axis=0))
+    running = abs(np.diff(1 / counts)).sum(axis=0)
+    independent = (1 / counts[:, 1:] + 1 / counts[:, :-1]).sum(axis=0)
     changed = running > 0
-    as_running = _log_density(moves[changed], running[changed])
-    return float((as_running - _log_density(moves[changed], independent[changed])).sum())
+    moves, running, independent = moves[changed], running[changed], independent[changed]
+    if (moves**2 / independent).sum() > _TOO_WILD * len(moves):
+        return 0.0  # More than chance moves it, as a ramp does, and would under either reading.
+    return float((_log_density(moves, running) - _log_density(moves, independent)).sum())
 
 
 def _log_density(moves: _Counts, variances: _Counts) -> _Counts:

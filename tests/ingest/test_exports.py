@@ -163,6 +163,13 @@ def test_exports_that_overlap_by_a_day(ending, rows, order):
     assert rows_read(save_all(ending, frame[day < 8], frame[day >= 8])) == rows
 
 
+def test_a_large_copy_among_shards():
+    frame = orders(300_000)
+    assert rows_read(save_all("parquet", frame[::2], frame[1::2])) == 300_000
+    with pytest.raises(abtest.AbtestError, match=r"orders_0\.parquet and orders_2\.parquet"):
+        rows_read(save_all("parquet", frame[::2], frame[1::2], frame[::2]))
+
+
 def test_a_copy_and_an_overlap_inside_one_file():
     frame = orders(400).drop(columns="at")
     with pytest.raises(abtest.AbtestError, match="overlap"):
@@ -207,8 +214,8 @@ def test_a_line_past_the_limit():
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-16", "utf-8", "cp1252"])
 def test_a_late_accent_in_a_large_file(encoding):
-    text = "arm,x\n" + "A,1\nB,2\n" * 60_000 + "Küche,3\n"
-    assert run_frame(None, MEAN, {"path": saved(text, encoding=encoding)}).units["Küche"] == 1
+    text = "arm,x\n" + "A,1\nB,2\n" * 60_000 + "Küche,3\n" * 2000
+    assert run_frame(None, MEAN, {"path": saved(text, encoding=encoding)}).units["Küche"] == 2000
 
 
 def test_a_large_list_on_one_line():

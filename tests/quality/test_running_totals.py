@@ -36,6 +36,19 @@ def closed(random):
     return totals
 
 
+def ramped(random, traffic):
+    """The second variant goes from a tenth of the units to a half."""
+    share = np.where(np.arange(14) < 5, 0.1, 0.5)
+    units = random.poisson(traffic * np.array([1 - share, share]))
+    return np.stack([units, random.binomial(units, 0.1)], axis=2)
+
+
+def campaigns(random):
+    """Nothing is randomised, so each has good and bad days of its own."""
+    units = random.poisson(2000 * random.lognormal(0, 0.2, (2, 14)))
+    return np.stack([units, random.binomial(units, random.uniform(0.05, 0.1, (2, 14)))], axis=2)
+
+
 def by_size(random):
     units = random.poisson(np.sort(random.lognormal(7, 1, 12))[::-1], (2, 12))
     return np.stack([units, random.binomial(units, random.uniform(0.05, 0.15, 12))], axis=2)
@@ -56,6 +69,10 @@ RUNNING = {
     "no time": lambda random: as_rows(running(14)(random), dated=False),
     "no time, newest first": lambda random: as_rows(running(14)(random)[:, ::-1], dated=False),
     "no time, two platforms": lambda random: as_rows(interleaved(random), dated=False),
+    "a ramp": lambda random: as_rows(ramped(random, 1000).cumsum(axis=1)),
+    "a busy ramp": lambda random: as_rows(ramped(random, 10**6).cumsum(axis=1)),
+    "the end of a ramp": lambda random: as_rows(ramped(random, 10**4).cumsum(axis=1)[:, -7:]),
+    "campaigns": lambda random: as_rows(campaigns(random).cumsum(axis=1)),
     "closed enrolment": lambda random: as_rows(closed(random)),
 }
 ORDINARY = {
@@ -69,6 +86,8 @@ ORDINARY = {
         for growth in (0, 0.03, 0.1)
         for dated in (True, False)
     },
+    "a ramp": lambda random: as_rows(ramped(random, 1000)),
+    "campaigns": lambda random: as_rows(campaigns(random)),
     "countries by size": lambda random: as_rows(by_size(random), dated=False),
 }
 

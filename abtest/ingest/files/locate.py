@@ -112,7 +112,7 @@ def _expand(pattern: str, folders: Sequence[Path], key: KeyPath) -> list[tuple[P
             # A folder that the spec spells out is wanted, whatever its name.
             spelt = re.split(r"[^/]*[*?[]", posixpath.normpath(search))[0]
             names = [Path(name).as_posix() for name in names]
-            names = [name for name in names if _is_data(name.removeprefix(spelt))]
+            names = [name for name in names if is_data(name.removeprefix(spelt))]
             names = [name for name in names if (folder / name).is_file()]
             # A day with no events may leave a file with nothing in it.
             names = [name for name in names if (folder / name).stat().st_size > 4] or names
@@ -128,7 +128,7 @@ def _expand(pattern: str, folders: Sequence[Path], key: KeyPath) -> list[tuple[P
     raise refusal(f"no file matches {shown(pattern)}. Paths are relative to the spec. {hint}", *key)
 
 
-def _is_data(name: str) -> bool:
+def is_data(name: str) -> bool:
     return not _NOT_DATA.search(name.replace("\\", "/"))
 
 
@@ -157,7 +157,7 @@ def _unpacked(file: DataFile, scratch: Path, key: KeyPath) -> DataFile:
 
 
 def _only_member(archive: zipfile.ZipFile, file: DataFile, key: KeyPath) -> str:
-    names = [name for name in archive.namelist() if _suffix(name) in _FORMATS and _is_data(name)]
+    names = [name for name in archive.namelist() if _suffix(name) in _FORMATS and is_data(name)]
     names = [name for name in names if _suffix(name) != ".txt"] or names
     if len(names) != 1:
         found = f"{len(names)} data files ({', '.join(names[:5])})" if names else "no data file"

@@ -21,6 +21,7 @@ _TIME = re.compile(r"(.*[ _])?(at|ts|time|timestamp|date|datetime|day)")
 _JOB_OUTPUT = re.compile(r"(?:.*/)?part-\d+-(?:tid-\d+-)?([0-9a-f]{8}-[0-9a-f-]{27}).*")
 _SAMPLED_BYTES = 2**20
 _HEAD_BYTES, _BLOCK_BYTES = 2**17, 2**20
+_HEAD_ROWS = 1000
 _FEWEST_UNDATED = 5
 _BEYOND_CHANCE = 10
 """Shared rows that count even where the other file has more, as when one ends in mid-day."""
@@ -31,6 +32,12 @@ class Section(NamedTuple):
 
     first_place: int
     name: str
+
+
+class _Span(NamedTuple):
+    folder: str
+    first: float
+    last: float
 
 
 def sections_of(names: Sequence[str], joins: Sequence[Sequence[int]]) -> list[Section]:
@@ -113,19 +120,37 @@ def parquet_may_overlap(files: Sequence[DataFile], time: Column | None, fetch: F
     jobs = {job and job[1] for job in (_JOB_OUTPUT.fullmatch(file.name) for file in files)}
     if len(jobs) == 1 and None not in jobs:
         return False
-    if not time:
-        return True
+    paths = path_list([file.path for file in files])
+    spans = _spans(paths, time, fetch) if time else []
+    if spans and all(span.first is not None and span.last is not None for span in spans):
+        crossing = [
+            (a, b) for a, b in pairwise(spans) if a.folder == b.folder and b.first <= a.last
+        ]
+        if not crossing or not all(_are_level(*pair) for pair in crossing):
+            return bool(crossing)
+    # Shards of one table all span the same times. So do copies, but they also start alike.
+    first_rows = f"read_parquet({paths}, union_by_name=true) WHERE file_row_number < {_HEAD_ROWS}"
+    repeats = f"SELECT COUNT(*) - COUNT(DISTINCT HASH(*COLUMNS(*))) FROM {first_rows}"
+    return bool(fetch(repeats)[0][0])
+
+
+def _spans(paths: str, time: Column, fetch: Fetch) -> list[_Span]:
+    """Of each file, from its own statistics, in order."""
     ends = ", ".join(
         f"{end}(COALESCE(EPOCH(TRY_CAST(stats_{end}_value AS TIMESTAMPTZ)), "
         f"TRY_CAST(stats_{end}_value AS DOUBLE)))"
         for end in ("min", "max")
     )
-    ranges = fetch(
+    spans = fetch(
         f"SELECT REGEXP_EXTRACT_ALL(file_name, '[^/=]+=[^/]*/')::VARCHAR, {ends} "
-        f"FROM parquet_metadata({path_list([file.path for file in files])}) "
-        f"WHERE path_in_schema = {DIALECT.text(time.name)} GROUP BY file_name ORDER BY 1, 2"
+        f"FROM parquet_metadata({paths}) WHERE path_in_schema = {DIALECT.text(time.name)} "
+        "GROUP BY file_name ORDER BY 1, 2"
     )
-    return any(a[0] == b[0] and (None in (*a, *b) or b[1] <= a[2]) for a, b in pairwise(ranges))
+    return [_Span(*span) for span in spans]
+
+
+def _are_level(a: _Span, b: _Span) -> bool:
+    return max(b.first - a.first, abs(b.last - a.last)) <= (a.last - a.first) / 1000
 
 
 def _head_lines(path: Path) -> list[bytes]:

@@ -26,7 +26,7 @@ def parquet_scans(every_file: Sequence[DataFile], fetch: Fetch) -> list[Scan]:
         files = [every_file[index] for index in indices]
         paths = path_list([file.path for file in files])
         call = f"read_parquet({paths}, union_by_name=true, hive_partitioning=false)"
-        columns = _with_fields(call, "", "", fetch)
+        columns = with_fields(call, "", "", fetch)
         if any(column.type == "timestamp" for column in columns):
             columns = _with_instants(columns, paths, fetch)
         every = [fold(column.name) for column in columns if column.sql.count('"."') == 0]
@@ -54,14 +54,14 @@ def leave_out_totals(scan: Scan, clues: Clues, fetch: Fetch) -> int:
     return len(places)
 
 
-def _with_fields(call: str, name: str, sql: str, fetch: Fetch) -> list[Column]:
+def with_fields(call: str, name: str, sql: str, fetch: Fetch) -> list[Column]:
     """The columns under a prefix, with each struct's fields joined by dots, as in JSON."""
     columns = []
     for own, type_name, *_ in fetch(f"DESCRIBE SELECT {sql}* FROM {call}"):
         quoted = sql + DIALECT.quote(own)
         columns.append(stored_column(name + own, type_name, quoted))
         if not name and type_name.startswith("STRUCT(") and type_name.endswith(")"):
-            columns += _with_fields(call, f"{own}.", f"{quoted}.", fetch)
+            columns += with_fields(call, f"{own}.", f"{quoted}.", fetch)
     return columns
 
 
