@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from abtest.engines.scratch import workspace
-from abtest.errors import file_refusal
+from abtest.errors import AbtestError, file_refusal
 from abtest.report.stored import REFUSED
 from abtest.root import ROOT, confined_to, real_path
 
@@ -28,7 +28,7 @@ class Commit(NamedTuple):
         try:
             top = _git(folder, "rev-parse", "--show-toplevel").rstrip("\n")
             id_ = _git(folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
-        except (OSError, subprocess.CalledProcessError):
+        except (OSError, AbtestError):
             message = f"is not a git ref of the repository that holds {near}. Is it fetched?"
             raise file_refusal(ref, message) from None
         return Commit(real_path(Path(top)), id_.strip())
@@ -37,7 +37,7 @@ class Commit(NamedTuple):
         """Where HEAD left this commit's line, so that others' later work does not count."""
         try:
             return self._replace(id=_git(self.top, "merge-base", self.id, "HEAD").strip())
-        except subprocess.CalledProcessError:  # A shallow clone does not reach that far.
+        except AbtestError:  # A shallow clone does not reach that far.
             return self
 
     def changed_since(self) -> list[Path]:
@@ -86,6 +86,8 @@ def _git(folder: Path, *arguments: str, stdin: str = "", **environment: str) -> 
         env=os.environ | environment,
         input=os.fsencode(stdin),
         capture_output=True,
-        check=True,
     )
+    if done.returncode:
+        reason = os.fsdecode(done.stderr).strip() or f"exit status {done.returncode}"
+        raise file_refusal(folder, f"git {arguments[0]} failed here: {reason}")
     return os.fsdecode(done.stdout)
