@@ -52,7 +52,7 @@ def init(options: Namespace) -> int:
     from abtest.design.starter import write_starter
 
     with terminal.working(str(options.data)):
-        path = write_starter(options.data, options.out)
+        path = write_starter(options.data, options.out, options.sheet, options.tables)
     terminal.say(f"Wrote {path}. Check its guesses, then run: abtest run")
     return DONE
 

@@ -97,3 +97,13 @@ def test_init_guesses_which_way_is_better_and_reads_summaries(cli):
     lower = [name for name in names if d["metrics"][name]["better"] == "lower"]
     assert lower == ["churned", "loadTime", "order_errors"] and d["units"] == {"A": 15, "B": 15}
     assert e["metrics"]["mean"]["comparisons"]["B"]["effect"] == 0.6
+
+
+def test_init_takes_a_sheet_and_tables(cli, frame):
+    with pd.ExcelWriter("book.xlsx") as book:
+        for sheet in ("Pilot", "Main"):
+            frame[:200].to_excel(book, sheet_name=sheet, index=False)
+    frame[["user_id", "day", "minutes"]][:50].to_csv("visits.csv", index=False)
+    assert cli("init", "book.xlsx", "visits.csv", "--sheet", "Main")[0] == 0
+    text = Path("experiments/book.yaml").read_text("utf-8")
+    assert "sheet: Main" in text and "visits.csv" in text
