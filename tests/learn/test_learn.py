@@ -81,7 +81,7 @@ def test_too_few(cli):
 def test_a_programme_with_no_winner(cli):
     save(report_of(number, 10_000, [1000, 1000], 2) for number in range(LEAST_EXPERIMENTS))
     answer = learnt(cli)["metrics"]["bought"]
-    assert answer["winners"]["count"] == 0 and 0 < answer["prior"]["sd"] < 0.01
+    assert answer["winners"]["count"] == 0 and 0 < answer["prior"]["sd"] < 0.02  # One error is 4%.
 
 
 def test_tags(cli):
