@@ -25,10 +25,22 @@ def _measured(spec: Mapping[str, Any], name: str, enclosing: frozenset[str]) -> 
     keys = {key: value for key, value in known.get(name, {}).items() if key not in _NOT_MEASURED}
     if keys.get("value") == name:
         del keys["value"]
+    steps = keys.get("steps", {})
+    keys["steps"] = list(steps.items())  # Their order counts, unlike that of other keys.
     # Where a table is kept may differ between experiments, but which of its rows count may not.
-    table = spec.get("tables", {}).get(keys.get("table"), {})
-    keys["rows"] = [table.get(key) for key in _SELECTING_ROWS]
-    formulas = " ".join(re.findall(r'"formula": "((?:[^"\\]|\\.)*)"', json.dumps(keys)))
-    inputs = set(re.findall(r"\w+", formulas)) & known.keys() - enclosing - {name}
-    keys["inputs"] = {used: _measured(spec, used, enclosing | {name}) for used in inputs}
+    parts = _parts(keys, steps)
+    tables = [spec.get("tables", {}).get(part.get("table"), {}) for part in parts]
+    keys["rows"] = [table.get(key) for table in tables for key in _SELECTING_ROWS]
+    formulas = " ".join(part.get("formula", "") for part in parts).strip()
+    keys["inputs"] = {
+        other: _measured(spec, other, enclosing | {name})
+        for other in known.keys() - enclosing - {name}
+        if formulas and re.search(rf"(?i)(?<!\w){re.escape(other)}(?!\w)", formulas)
+    }
     return keys
+
+
+def _parts(keys: Mapping[str, Any], steps: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """The metric, and each part of it that may name a table or a formula."""
+    parts = [keys, keys.get("numerator"), keys.get("denominator"), *steps.values()]
+    return [part for part in parts if isinstance(part, dict)]

@@ -136,3 +136,11 @@ def test_definitions(net, revenue, orders, is_same):
         return definition_of({"metrics": metrics, "tables": {"orders": ORDERS | orders}}, "net")
 
     assert (definition(net, revenue, orders) == definition({}, {}, {})) == is_same
+
+
+def test_a_funnels_steps_count_in_their_order_and_with_their_tables():
+    def definition(*steps, where="paid"):
+        metric = {"type": "funnel", "steps": {step: {"table": step} for step in steps}}
+        return definition_of({"metrics": {"m": metric}, "tables": {"b": {"where": where}}}, "m")
+
+    assert len({definition(*"ab"), definition(*"ba"), definition(*"ab", where="true")}) == 3
