@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from abtest import stable_json
 from abtest.formatting import p_equals
 from abtest.report import wording
-from abtest.report.edits import Key, analysis_of, as_text, edited_keys
+from abtest.report.edits import analyses_of, as_text, edited_keys
 from abtest.report.stored import blaming
 from abtest.result import Comparison, Metric, Result
 from abtest.spec.models import Spec
@@ -131,7 +131,7 @@ def _rule_changes(old_name: str, name: str, before: Snapshot, after: Snapshot) -
     changes: dict[tuple[str, str | None], RuleChange] = {}
     for old, new in ((old_report, new_report), (old_spec or old_report, new_spec)):
         if old and new:
-            for change in _differences(name, _rules(old), _rules(new), has_started):
+            for change in _differences(name, old, new, has_started):
                 changes.setdefault((change.key, change.after), change)
     return list(changes.values())
 
@@ -149,30 +149,32 @@ def _has_started(report: Result | None, *specs: Spec | None) -> bool:
     return False
 
 
-def _rules(source: Result | Spec) -> dict[Key, str]:
+def _rules(source: Result | Spec) -> dict[str, Any]:
+    """The spec's keys, with the defaults that a reviewer would want to see spelt out."""
     if isinstance(source, Result):
         tree, roles = source.spec, {name: metric.role for name, metric in source.metrics.items()}
     else:
         tree = stable_json.rounded(source.normal_form())
         roles = {name: source.role_of(name) for name in source.metrics}
-    values = analysis_of(tree | {"alpha": source.alpha, "correction": source.correction})
-    values |= {("metrics", name, "role"): role for name, role in roles.items()}
-    # Inline rows are data, and not a rule.
-    return {key: as_text(value) for key, value in values.items() if key[-1] != "rows"}
+    metrics = {name: tree["metrics"][name] | {"role": role} for name, role in roles.items()}
+    return tree | {"alpha": source.alpha, "correction": source.correction, "metrics": metrics}
 
 
 def _differences(
-    name: str, old: dict[Key, str], new: dict[Key, str], has_started: bool
+    name: str, before: Result | Spec, after: Result | Spec, has_started: bool
 ) -> Iterator[RuleChange]:
+    old, new = analyses_of(_rules(before), _rules(after))
     for key in old | new:
-        if old.get(key) == new.get(key) or (key[0] == "decision" and key not in old):
+        is_data = key[-1] == "rows" and key[0] in ("data", "tables")
+        is_first_decision = key[0] == "decision" and key not in old
+        if old.get(key) == new.get(key) or is_data or is_first_decision:
             continue
+        was, now = (as_text(side[key]) if key in side else None for side in (old, new))
         role = (*key[:2], "role")
         if key[0] != "metrics" or (role in old and role in new):
-            yield RuleChange(name, ".".join(key), old.get(key), new.get(key), has_started)
+            yield RuleChange(name, ".".join(key), was, now, has_started)
         elif key == role:
-            metric = ".".join(key[:2])
-            yield RuleChange(name, metric, old.get(key), new.get(key), has_started, True)
+            yield RuleChange(name, ".".join(key[:2]), was, now, has_started, whole_metric=True)
 
 
 def _keys_ahead_of_report(name: str, side: Snapshot) -> list[str]:

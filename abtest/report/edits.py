@@ -1,7 +1,6 @@
 """What differs between two specs, in their normal form, leaving aside what changes no number."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -20,13 +19,22 @@ def analysis_of(spec: SpecTree) -> dict[Key, Any]:
     for section in analysis.keys() & {"metrics", "library"}:
         metrics = analysis[section].items()
         analysis[section] = {name: _without(keys, *METRIC_WORDING) for name, keys in metrics}
-    analysis["tables"] = _used_tables(analysis)
     return dict(_leaves(analysis, ()))
+
+
+def analyses_of(before: SpecTree, after: SpecTree) -> tuple[dict[Key, Any], dict[Key, Any]]:
+    """Of two specs, to compare. A table that only the first has is left out.
+
+    Either it was shared and never read, or the key that named it has changed as well.
+    """
+    tables = before.get("tables", {})
+    kept = {name: tables[name] for name in tables if name in after.get("tables", {})}
+    return analysis_of({**before, "tables": kept}), analysis_of(after)
 
 
 def edited_keys(before: SpecTree, after: SpecTree) -> list[str]:
     """Dotted keys. A metric or table that only one of the specs has is named once, as a whole."""
-    old, new = analysis_of(before), analysis_of(after)
+    old, new = analyses_of(before, after)
     in_both = {key[:2] for key in old} & {key[:2] for key in new}
     edited = [key for key in old | new if old.get(key) != new.get(key)]
     return sorted({".".join(key if key[:2] in in_both else key[:2]) for key in edited})
@@ -48,18 +56,3 @@ def _leaves(tree: Mapping[str, Any], above: Key) -> Iterator[tuple[Key, Any]]:
             yield from _leaves(value, (*above, name))
         else:
             yield (*above, name), value
-
-
-def _used_tables(analysis: SpecTree) -> dict[str, Any]:
-    """A report may hold shared tables that its spec inherited and never read."""
-    tables = analysis.get("tables", {})
-    users = _without(analysis, "tables") | {"data": _without(analysis["data"], "path", "rows")}
-    text = json.dumps(users, ensure_ascii=False)
-    used = set(analysis["data"].get("exclude", []))
-    for name in tables:
-        quoted = re.escape(name)
-        if re.search(rf'"table": "{quoted}"|\b{quoted}(\\")?\.', text, re.I):
-            used.add(name)
-    for _ in tables:  # A chain of `via` has at most this many links.
-        used |= {tables[name].get("via") for name in used & tables.keys()}
-    return {name: table for name, table in tables.items() if name in used}

@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 from abtest.errors import AbtestError, file_refusal
 from abtest.report import SIGNATURE
-from abtest.report.edits import analysis_of
+from abtest.report.edits import analyses_of
 from abtest.result import FORMAT, Result
 
 REFUSED = ".refused.txt"
@@ -75,6 +75,8 @@ def _try_untyped_parts(result: Result) -> None:
     """Raises now whatever a later reader of the dates or the spec would."""
     for day in filter(None, [result.as_of, result.progress.start if result.progress else None]):
         date.fromisoformat(day[:10])
-    analysis_of(result.spec)
-    if not result.recommendation.reasons or "\0" in (result.spec_file or ""):
+    analyses_of(result.spec, result.spec)
+    if not (result.recommendation.reasons and result.spec["data"]) or "\0" in (
+        result.spec_file or ""
+    ):
         raise ValueError

@@ -61,3 +61,19 @@ def test_later_work_on_the_base_is_not_ours(ran):
 def test_an_unknown_ref_is_refused(ran, cli):
     status, printed = cli("run", "--changed", "nowhere")
     assert status == 1 and "not a git ref" in printed
+
+
+@pytest.mark.parametrize(("entry", "names"), [("used", {"glob", "folder"}), ("unused", set())])
+def test_only_the_library_entries_that_a_spec_uses_count(ran, entry, names):
+    library = """
+        variants: {control: A}
+        library:
+          used: {type: mean, value: x}
+          unused: {type: mean, value: x}
+        metrics: [used]
+        """
+    write("shared/_base.yaml", library)
+    commit_everything()
+    git("branch", "--force", "base")
+    write("shared/_base.yaml", library.replace(f" {entry}: {{", f" {entry}: {{cap: 4, "))
+    assert ran() == names
