@@ -16,7 +16,7 @@ from zetasql import types as t
 from zetasql.api import CatalogBuilder, TableBuilder
 from zetasql.core import ZetaSqlLocalService
 
-PAGE_ROWS = 50
+PAGE_ROWS = 1000
 BYTES_PER_TABLE = 10**7
 # By Arrow's name: ZetaSQL's type, the REST API's name for it, and the field that holds a value.
 TYPES = {
@@ -89,12 +89,12 @@ class Evaluator:
         answer = self.service.wasm_client.call_grpc_func(
             "ZetaSqlLocalService_EvaluateQuery", self.request, t.EvaluateQueryResponse._PROTO_CLASS
         )
-        names = [column.name for column in answer.prepared.columns]
+        names = [column.name for column in answer.prepared.columns if column.name]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"Duplicate column names in the result are not supported: {repeated}")
         fields = [
-            {"name": column.name, "type": REST_NAMES[column.type.type_kind]}
-            for column in answer.prepared.columns
+            {"name": column.name or f"f{index}_", "type": REST_NAMES[column.type.type_kind]}
+            for index, column in enumerate(answer.prepared.columns)
         ]
         rows = [
             {"f": [{"v": spelt(cell)} for cell in row.cell]}

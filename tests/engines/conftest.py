@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import duckdb
@@ -54,10 +55,19 @@ def chdb_url(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def clickhouse_url(chdb_url, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("clickhouse") / "data"
-    shutil.copytree(chdb_url.removeprefix("chdb://"), folder, symlinks=True)
-    with servers.clickhouse(folder) as (url, _):
+def chdb_copy(chdb_url, tmp_path_factory):
+    """Only one process can have a folder open."""
+
+    def copy():
+        folder = tmp_path_factory.mktemp("clickhouse") / "data"
+        return shutil.copytree(chdb_url.removeprefix("chdb://"), folder, symlinks=True)
+
+    return copy
+
+
+@pytest.fixture(scope="session")
+def clickhouse_url(chdb_copy):
+    with servers.clickhouse(chdb_copy()) as (url, _):
         yield url
 
 
@@ -69,8 +79,12 @@ def trino_server(tmp_path_factory):
     with servers.trino() as (url, _):
         place = {"catalog": "memory", "schema": "default", "timezone": "UTC"}
         cursor = trino.dbapi.connect("127.0.0.1", urlsplit(url).port, "owner", **place).cursor()
-        nodes = "SELECT * FROM system.runtime.nodes WHERE state = 'active'"
-        servers.wait_until(lambda: cursor.execute(nodes).fetchall())
+
+        def has_a_worker():
+            with suppress(trino.exceptions.TrinoQueryError):
+                return cursor.execute("SELECT * FROM tpch.tiny.region").fetchall()
+
+        servers.wait_until(has_a_worker)
         loading.into_trino(cursor, warehouse.tables(), tmp_path_factory.mktemp("hive"))
         yield url, cursor
 

@@ -16,7 +16,7 @@ from thrift.transport.TTransport import TMemoryBuffer
 from tests.engines.servers import PASSWORD
 
 OK = t.TStatus(t.TStatusCode.SUCCESS_STATUS)
-PAGE_ROWS = 50
+PAGE_ROWS = 1000
 SETTINGS = {"TIMEZONE": "spark.sql.session.timeZone", "ANSI_MODE": "spark.sql.ansi.enabled"}
 
 

@@ -1,5 +1,6 @@
 """Real servers on loopback, each with a temporary folder of its own."""
 
+import json
 import os
 import shutil
 import signal
@@ -11,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
+from urllib.request import ProxyHandler, build_opener
 
 from tests.helpers import ROOT
 
@@ -38,6 +40,17 @@ def wait_until(holds, seconds=120):
     while not holds():
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.1)
+
+
+def get(address):
+    with build_opener(ProxyHandler({})).open(address) as response:
+        return json.load(response)
+
+
+def spark_jobs(ui):
+    """Those that are running now."""
+    applications = f"http://127.0.0.1:{ui}/api/v1/applications"
+    return get(f"{applications}/{get(applications)[0]['id']}/jobs?status=running")
 
 
 def _is_listening(port):

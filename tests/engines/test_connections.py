@@ -41,7 +41,16 @@ def test_a_typed_password_is_refused_and_not_repeated(cli, url):
 
 @pytest.mark.parametrize(
     ("url", "extra", "driver"),
-    [("postgresql://127.0.0.1/db", "postgres", "psycopg"), ("sc://127.0.0.1", "spark", "pyspark")],
+    [
+        ("postgresql://127.0.0.1/db", "postgres", "psycopg"),
+        ("sc://127.0.0.1", "spark", "pyspark"),
+        ("clickhouse://127.0.0.1", "clickhouse", "clickhouse_connect"),
+        ("chdb://", "clickhouse", "chdb"),
+        ("trino://127.0.0.1", "trino", "trino"),
+        ("snowflake://made-up", "snowflake", "snowflake"),
+        ("bigquery://made-up", "bigquery", "google"),
+        ("databricks://127.0.0.1", "databricks", "databricks"),
+    ],
 )
 def test_a_missing_extra_gives_the_install_command(folder, url, extra, driver):
     script = f"import sys; sys.modules['{driver}'] = None; import abtest.__main__"

@@ -1,10 +1,8 @@
-import json
 import os
 import signal
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import pytest
 import yaml
@@ -30,20 +28,11 @@ def spec(**source):
     return write("experiments/test.yaml", yaml.safe_dump(keys))
 
 
-def running_jobs(ui):
-    def get(path):
-        address = f"http://127.0.0.1:{ui}/api/v1/applications{path}"
-        with build_opener(ProxyHandler({})).open(address) as response:
-            return json.load(response)
-
-    return get(f"/{get('')[0]['id']}/jobs?status=running")
-
-
 @contextmanager
 def slow_run(ui):
     spec(query=SLOW)
     with subprocess.Popen([*COMMAND, "run"], stderr=subprocess.PIPE, text=True) as process:
-        servers.wait_until(lambda: running_jobs(ui))
+        servers.wait_until(lambda: servers.spark_jobs(ui))
         yield process
 
 
@@ -74,7 +63,7 @@ def test_unreachable_server(cli, monkeypatch, address):
 
 def test_time_limit_cancels_the_job(url, spark_server):
     assert "ran for over 5s" in refusal(spec(query=SLOW, timeout="5s"))
-    servers.wait_until(lambda: not running_jobs(spark_server[1]), 30)
+    servers.wait_until(lambda: not servers.spark_jobs(spark_server[1]), 30)
 
 
 def test_interrupt_cancels_the_job(url, spark_server):
@@ -82,7 +71,7 @@ def test_interrupt_cancels_the_job(url, spark_server):
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=60)[1].startswith("Interrupted")
     assert process.returncode == 130
-    servers.wait_until(lambda: not running_jobs(spark_server[1]), 30)
+    servers.wait_until(lambda: not servers.spark_jobs(spark_server[1]), 30)
 
 
 def test_connection_lost_during_a_query(folder, monkeypatch):
