@@ -12,8 +12,8 @@ from abtest.ingest.reader import Reader, Value
 from abtest.ingest.source import TypedSource
 from abtest.ingest.spelling import SampledSpelling
 from abtest.query.clock import Clock
-from abtest.query.nodes import Scan, Select, render
-from abtest.query.relation import Kind, any_of, nested, select, when
+from abtest.query.nodes import Node, Shared, aggregate, select
+from abtest.query.relation import Kind, any_of, when
 from abtest.spec.loader import load
 from abtest.text import fold
 
@@ -69,31 +69,26 @@ def survey(
             name: it.sql if it.kind == "time" else reader.exact(name, (), native=True).sql
             for name, it in values.items()
         }
-        query = render(TypedSource("data", reader).typed({}))
-        typed = engine.keep("typed", query) if relation.is_parsed else nested(query, "typed")
+        query = TypedSource("data", reader).typed({})
+        typed = Shared("typed", query, "always") if relation.is_parsed else query
         profiles = [
             _profile(session, typed, name, value, ids[name]) for name, value in values.items()
         ]
         for profile in profiles:
             if with_ids and (profile.kind == "text" or profile.is_whole) and profile.kind != "time":
                 text = engine.dialect.to_text(ids[profile.name])
-                first = session.fetch(
-                    select([text], typed, tail=f"ORDER BY 1 LIMIT {_FIRST_VALUES}")
-                )
+                first = session.fetch(select(typed, [text], order_by="1", limit=_FIRST_VALUES))
                 profile.first_values = frozenset(cell for (cell,) in first if cell)
         numbers = [it for it in profiles if it.kind == "number" and it.rows <= _FEW_ROWS]
-        for it in numbers:
-            tests = [
-                f"BOOL_AND({values[other.name].sql} <= {values[it.name].sql})" for other in numbers
-            ]
-            holds = session.fetch(select(tests, typed))[0]
-            it.never_below = {
-                other.name for other, true in zip(numbers, holds, strict=True) if true
-            }
+        for number in numbers:
+            own = values[number.name].sql
+            tests = [f"BOOL_AND({values[other.name].sql} <= {own})" for other in numbers]
+            holds = zip(numbers, session.fetch(aggregate(typed, [], tests))[0], strict=True)
+            number.never_below = {other.name for other, is_true in holds if is_true}
     return profiles
 
 
-def _profile(session: Session, typed: str, name: str, value: Value, text: str) -> Profile:
+def _profile(session: Session, typed: Node, name: str, value: Value, text: str) -> Profile:
     number = value.sql if value.kind in ("number", "time") else "0"
     broken = any_of(*(rule.broken for rule in value.rules)) or "FALSE"
     facts = [
@@ -103,18 +98,20 @@ def _profile(session: Session, typed: str, name: str, value: Value, text: str) -
         f"COUNT({when(broken, '1')})",
     ]
     facts += [f"BOOL_AND({number} = FLOOR({number}))", f"MIN({number})", f"MAX({number})"]
-    rows, filled, distinct, bad, is_whole, lowest, highest = session.fetch(select(facts, typed))[0]
+    rows, filled, distinct, bad, is_whole, lowest, highest = session.fetch(
+        aggregate(typed, [], facts)
+    )[0]
     if distinct < _FEW_ROWS:
-        distinct = session.fetch(select([f"COUNT(DISTINCT {value.sql})"], typed))[0][0]
+        distinct = session.fetch(aggregate(typed, [], [f"COUNT(DISTINCT {value.sql})"]))[0][0]
     elif is_whole and value.kind != "time" and distinct > rows / 2:
-        repeats = session.has_repeats(Select(Scan(typed), (("unit", text),)), rows)
+        repeats = session.has_repeats(select(typed, {"unit": text}), rows)
         distinct = min(distinct, rows - 1) if repeats else rows
     profile = Profile(name, value.kind, rows, rows - filled, distinct, not bad, bool(is_whole))
     profile.lowest, profile.highest = lowest or 0.0, highest or 0.0
     profile.is_binary = profile.is_whole and (lowest, highest) == (0, 1)
     if distinct <= _MOST_LABELS:
         spelt: dict[str, str] = {}
-        counted = select([text, "COUNT(*)"], typed, f"{text} IS NOT NULL", 1, "ORDER BY 2 DESC, 1")
+        counted = aggregate(typed, [text], ["COUNT(*)"], f"{text} IS NOT NULL", "2 DESC, 1")
         for cell, count in session.fetch(counted):
             if label := str(cell).strip():
                 profile.labels[spelt.setdefault(fold(label), label)] += count

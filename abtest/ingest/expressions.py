@@ -148,12 +148,18 @@ class _Compiler:
                     operands[at] = self.dialect.number(array("f", [float(node.to_py())])[0])
         return operands
 
+    @property
+    def is_filter(self) -> bool:
+        """A condition may have a name after `where`. Before it, `where` is a metric's name."""
+        is_named = self.key[-2:-1] == ("where",) and self.key[-3:-2] != ("metrics",)
+        return self.key[-1:] == ("where",) or is_named
+
     def in_filter(self, node: Node) -> str | None:
         """A quicker form of a column, where nothing can tell a false test from an empty one."""
         above = node.parent.parent
         while isinstance(above, exp.And | exp.Or | exp.Paren):
             above = above.parent
-        is_plain = self.key[-1:] == ("where",) and not above and isinstance(node.parent, exp.EQ)
+        is_plain = self.is_filter and not above and isinstance(node.parent, exp.EQ)
         return (
             self.reader.trimmed(self.meaning.column(node))
             if is_plain and isinstance(node, exp.Column)

@@ -18,7 +18,8 @@ from abtest.ingest.spellings import (
     seconds_in,
 )
 from abtest.query.dialect import PLAIN_NUMBER, DateStyle, DecimalMark
-from abtest.query.relation import Column, Kind, Relation, select
+from abtest.query.nodes import Scan, render, select
+from abtest.query.relation import Column, Kind, Relation, Row
 from abtest.spec.models import Source, source_key
 from abtest.text import shown
 
@@ -211,8 +212,13 @@ class SampledSpelling:
         return self._cells[column]
 
     def _some(self, column: Column, condition: str, most: int = _SAMPLE_ROWS) -> list[str]:
-        query = select([column.sql], self.relation.sql, condition, tail=f"LIMIT {most}")
-        return [cell.strip() for (cell,) in self.session.fetch(query)]
+        return [cell.strip() for (cell,) in self._first_rows([column], condition, most)]
+
+    def _first_rows(self, columns: list[Column], condition: str | None, most: int) -> list[Row]:
+        """Past the session, which records only the statements that give a result its numbers."""
+        cells = [column.sql for column in columns]
+        query = select(Scan(self.relation.sql), cells, condition, limit=most)
+        return self.session.engine.fetch(render(query))
 
     def _sampled(self, column: Column) -> list[str]:
         cells = (cell.strip() for cell in self._sample.get(column, ()) if cell)
@@ -225,8 +231,8 @@ class SampledSpelling:
     @cached_property
     def _sample(self) -> dict[Column, tuple[str | None, ...]]:
         columns = [column for column in self.relation.columns if column.type == "text"]
-        query = select([it.sql for it in columns], self.relation.sql, tail=f"LIMIT {_SAMPLE_ROWS}")
-        return dict(zip(columns, zip(*self.session.fetch(query), strict=True), strict=False))
+        rows = self._first_rows(columns, None, _SAMPLE_ROWS)
+        return dict(zip(columns, zip(*rows, strict=True), strict=False))
 
 
 def _pattern_of(example: str, day_first: bool) -> str | None:

@@ -142,7 +142,7 @@ class FileSource:
         sections = overlaps.sections_of(names, [part.joins for part in self.parts])
         if len(sections) < 2:
             return None
-        if isinstance(source, Data) and source.unit:
+        if isinstance(source, Data) and source.unit and not source.query:
             keys = {fold(key or "") for key in (source.unit, source.variant, source.time)}
             if self.wanted <= keys:  # A unit's repeated exposures count once.
                 return None
