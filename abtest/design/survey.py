@@ -98,9 +98,8 @@ def _profile(session: Session, typed: Node, name: str, value: Value, text: str) 
         f"COUNT({when(broken, '1')})",
     ]
     facts += [f"BOOL_AND({number} = FLOOR({number}))", f"MIN({number})", f"MAX({number})"]
-    rows, filled, distinct, bad, is_whole, lowest, highest = session.fetch(
-        aggregate(typed, [], facts)
-    )[0]
+    answers = session.fetch(aggregate(typed, [], facts))[0]
+    rows, filled, distinct, bad, is_whole, lowest, highest = answers
     if distinct < _FEW_ROWS:
         distinct = session.fetch(aggregate(typed, [], [f"COUNT(DISTINCT {value.sql})"]))[0][0]
     elif is_whole and value.kind != "time" and distinct > rows / 2:

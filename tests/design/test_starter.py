@@ -92,8 +92,8 @@ def exposures(folder):
 def test_events_and_users(exposures):
     events = pd.DataFrame({"event_id": range(60), "customer": [*range(59), None]})
     events = events.assign(at="2026-03-01 10:00:07", event=["view", "View", "refund"] * 20)
-    events.loc[0, "at"] = "2026-03-04 10:00:07"
-    events.to_parquet("data.parquet")
+    later = [events[:30].assign(at=f"2026-03-0{day} 10:00:07") for day in (2, 3, 4)]
+    pd.concat([events, *later]).to_parquet("data.parquet", index=False)
     exposures[["user_id"]].assign(plan=["pro"] * 40 + ["free"] * 60).to_csv(
         "users.csv", index=False
     )
