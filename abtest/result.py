@@ -308,6 +308,8 @@ class Result:
     as_of: str | None
     as_of_given: bool = False
     """Whether `as_of` came from `--as-of` or the decision, and not from the data."""
+    read_until: str | None = None
+    """The last day with a row, where isolated late dates lie past `as_of`."""
     alpha: float
     correction: Literal["holm", "benjamini_hochberg", "none"]
     stopping: Stopping
@@ -345,10 +347,10 @@ class Result:
         return result
 
     def _repr_html_(self) -> str:
-        from importlib import import_module
+        # The one import from a higher layer, declared in pyproject.toml.
+        from abtest.report import notebook_html
 
-        # By name, because the layer that renders sits above this one.
-        return str(import_module("abtest.report").notebook_html(self))
+        return notebook_html(self)
 
 
 @cache

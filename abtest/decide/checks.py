@@ -1,140 +1,243 @@
 """Whether the experiment was run as intended. A failure voids every verdict."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
-from abtest.decide.doubts import ENOUGH_UNITS
+from abtest.decide import balance, selection
+from abtest.decide.balance import FAIL_BELOW, WARN_BELOW
+from abtest.decide.phrases import p_in_words
+from abtest.decide.samples import Method, Sample, Setting
 from abtest.decide.stopping import Stage
-from abtest.formatting import count, listing, p_equals, percent
-from abtest.measure.measurements import Measurements
+from abtest.formatting import count, listing, percent
+from abtest.measure.measurements import Assignment, Measurements
+from abtest.metrics.features import Feature
 from abtest.result import Check
 from abtest.spec.models import Spec
 from abtest.stats import tables
 from abtest.stats.boundaries import Anytime
-from abtest.stats.estimates import covariate_sums, estimate
-from abtest.stats.omnibus import welch_anova
+from abtest.stats.evidence import Untestable
 from abtest.stats.proportions import Rate
-from abtest.stats.summaries import Array
-from abtest.text import fold
+from abtest.text import fold, shown
 
-WARN_BELOW, FAIL_BELOW = 0.01, 0.001
 MOST_MIXED = 0.01
-_UNDATED_LOOKS = 28
+_MOST_STRAGGLERS = 0.001
+"""The share of a phase that may still reach a variant that the phase has switched off."""
 
 
-def run_checks(spec: Spec, found: Measurements, stage: Stage) -> dict[str, Check]:
-    if len(found.variants) < 2 or not (stage.units or found.assignment.mixed):
+def setting_of(spec: Spec, measured: Measurements, stage: Stage) -> Setting:
+    by_day = balance.chance_by_day(measured.assignment, stage) if spec.waive.balance else None
+    return Setting(
+        clustered=bool(spec.data.cluster),
+        by_day=by_day is not None and by_day < FAIL_BELOW,
+        lost=selection.lost_shares(spec.variants, measured.assignment),
+    )
+
+
+def run_checks(spec: Spec, measured: Measurements, stage: Stage) -> dict[str, Check]:
+    assignment = measured.assignment
+    if len(measured.variants) < 2 or not (stage.units or assignment.mixed):
         return {}
-    noun = "cluster" if spec.data.cluster else "unit"
+    noun, setting = "cluster" if spec.data.cluster else "unit", setting_of(spec, measured, stage)
     checks = {
-        "sample_ratio": _sample_ratio(spec, found, stage, noun),
-        "multiple_variants": _multiple_variants(spec, found, stage, noun),
-        "balance": _balance(found, stage),
+        "sample_ratio": _with_strays(_sample_ratio(spec, assignment, stage, noun), assignment),
+        "multiple_variants": _multiple_variants(spec, assignment, stage, noun),
+        "balance": _balance(measured, stage, setting),
     }
     for name, check in checks.items():
         if check.status == "fail" and (reason := getattr(spec.waive, name)):
             checks[name] = replace(check, status="warn", waived=reason)
+    if assignment.exposed is not None:
+        checks["trigger"] = _trigger(assignment, stage, setting)
+    if among := _among(spec, measured, stage, setting):
+        checks["among"] = among
     return checks
 
 
-def _sample_ratio(spec: Spec, found: Measurements, stage: Stage, noun: str) -> Check:
-    split = {fold(name): weight for name, weight in (spec.variants.split or {}).items()}
-    counts = np.array(list(found.assignment.counts.values()))
-    shares = np.array([split.get(fold(name), 1.0) for name in found.variants])
-    shares /= shares.sum()
-    if unplanned := [name for name, share in zip(found.variants, shares, strict=True) if not share]:
-        return Check("fail", 0.0, f"{listing(unplanned)} has {noun}s, but no weight in the split.")
-    test = tables.goodness_of_fit(counts[None], shares)
-    if not isinstance(test, tables.ChiSquare):
-        return Check("pass", None, f"There are no {noun}s to check.", checked=False)
-    p_value = test.p_value
-    if stage.is_repeated:
-        p_value = Anytime(counts.sum()).valid_chi_square(p_value, test.df)
-    observed, intended = (
-        " / ".join(percent(it, 3) for it in side) for side in (counts / counts.sum(), shares)
+def _not_checked(reason: str) -> Check:
+    return Check("pass", None, f"Not checked: {reason}.", checked=False)
+
+
+def _over_all_looks(test: tables.ChiSquare, stage: Stage) -> float:
+    if not stage.is_repeated:
+        return test.p_value
+    return Anytime(test.observed.sum()).valid_chi_square(test.p_value, test.df)
+
+
+def _sample_ratio(spec: Spec, assignment: Assignment, stage: Stage, noun: str) -> Check:
+    """With phases, that of the phase which is furthest from its split."""
+    stretches = [("The", spec.variants.split, assignment.counts)]
+    if spec.variants.phases:
+        phases = zip(spec.variants.phases, assignment.phases, strict=False)
+        stretches = [
+            (f"In the phase from {phase.start.date()}, the", phase.split, dealt.counts)
+            for phase, dealt in phases
+        ]
+    checks = []
+    for opening, split, counts in stretches:
+        weights = {fold(name): weight for name, weight in (split or {}).items()}
+        intended = {name: weights.get(fold(name), 0.0 if split else 1.0) for name in counts}
+        checks.append(_one_split(counts, intended, stage, f"{opening} {noun}s", len(stretches)))
+    tested = [check for check in checks if check.p_value is not None]
+    if not tested:
+        return _not_checked(f"there are no {noun}s to compare with a split")
+    return min(tested, key=lambda check: check.p_value or 0.0)
+
+
+def _one_split(
+    counts: Mapping[str, float],
+    weights: Mapping[str, float],
+    stage: Stage,
+    subject: str,
+    tests: int,
+) -> Check:
+    unplanned = [name for name, weight in weights.items() if counts[name] and not weight]
+    if sum(counts[name] for name in unplanned) > _MOST_STRAGGLERS * sum(counts.values()):
+        message = f"{subject} include some of {listing(unplanned)}, to which the split gives none."
+        return Check("fail", 0.0, message)
+    planned = [name for name, weight in weights.items() if weight]
+    observed, shares = (np.array([side[name] for name in planned]) for side in (counts, weights))
+    test = tables.goodness_of_fit(observed[None], shares / (shares.sum() or 1))
+    if isinstance(test, Untestable):
+        return _not_checked(test.reason)
+    p_value = min(1.0, tests * _over_all_looks(test, stage))
+    seen, intended = (
+        " / ".join(percent(amount / side.sum(), 3) for amount in side)
+        for side in (observed, shares)
     )
-    facts = f"{observed}, against {intended} intended ({p_equals(p_value)})"
+    facts = f"{subject} are split {seen}, against {intended} intended ({p_in_words(p_value)})"
     if p_value >= WARN_BELOW:
-        return Check("pass", p_value, f"The {noun}s are split {facts}.")
+        return Check("pass", p_value, f"{facts}.")
     if p_value >= FAIL_BELOW:
-        return Check("warn", p_value, f"The {noun}s are split {facts}, which is unusual.")
-    advice = "Look for a fault in assignment or logging, or correct `variants.split`."
-    return Check("fail", p_value, f"The {noun}s are split {facts}. {advice}")
+        return Check("warn", p_value, f"{facts}, which is unusual.")
+    advice = "Look for a fault in assignment or logging, or correct the split in the spec."
+    return Check("fail", p_value, f"{facts}. {advice}")
 
 
-def _multiple_variants(spec: Spec, found: Measurements, stage: Stage, noun: str) -> Check:
-    assignment = found.assignment
+def _with_strays(check: Check, assignment: Assignment) -> Check:
+    if not assignment.strays:
+        return check
+    rows = [
+        f"{count(round(amount), 'row')} labelled {shown(label)}"
+        for label, amount in assignment.strays.items()
+    ]
+    message = f"{check.message} Left out, as the label is no variant: {listing(rows)}."
+    return replace(check, status="fail" if check.status == "fail" else "warn", message=message)
+
+
+def _multiple_variants(spec: Spec, assignment: Assignment, stage: Stage, noun: str) -> Check:
     if not (spec.data.unit or spec.data.cluster):
-        return Check(
-            "pass",
-            None,
-            "Not checked: with no `data.unit`, rows cannot be matched up.",
-            checked=False,
-        )
+        return _not_checked("the spec names no unit, so rows cannot be matched up")
     if not assignment.mixed:
         return Check("pass", None, f"No {noun} was seen in more than one variant.")
-    rate = Rate(assignment.mixed, assignment.mixed + sum(assignment.counts.values()))
+    everyone = assignment.unordered + sum(assignment.counts.values())
+    rate = Rate(assignment.mixed, max(everyone, assignment.mixed))
+    fate = "Each stays in its first."
+    if assignment.unordered >= assignment.mixed:
+        fate = "Their first is unknown, so they are left out."
+    elif assignment.unordered:
+        fate = f"The first variant of {assignment.unordered:,.0f} is unknown, so they are left out."
+    seen = f"{count(round(assignment.mixed), noun)} ({percent(rate.value)})"
     # A running plan's share wanders, so it must be clearly over the limit.
     share = rate.value if stage.complete else rate.wilson(0.005)[0]
-    message = (
-        f"{count(round(assignment.mixed), noun)} ({percent(rate.value)}) "
-        "saw more than one variant, and had to be left out."
+    status: Literal["warn", "fail"] = "fail" if share > MOST_MIXED else "warn"
+    return Check(status, None, f"{seen} saw more than one variant. {fate}")
+
+
+def _balance(measured: Measurements, stage: Stage, setting: Setting) -> Check:
+    by_day = balance.chance_by_day(measured.assignment, stage)
+    dropped: dict[str, float] = {}
+    chances = balance.chances_by_level(measured.assignment, stage)
+    for data in measured.metrics.values():
+        own = balance.chances_by_covariate(data, setting)
+        dropped |= {name: chance for name, chance in own.items() if chance < FAIL_BELOW}
+        chances |= {name: chance for name, chance in own.items() if name not in chances} | dropped
+    note = (
+        f" No metric is adjusted for {listing(list(dropped))}, which the treatment may have moved."
+        if dropped
+        else ""
     )
-    return Check("fail" if share > MOST_MIXED else "warn", None, message)
-
-
-def _balance(found: Measurements, stage: Stage) -> Check:
-    # Look k spends 1 / (k (k + 1)) of the level, which adds up to all of it over any run of looks.
-    looks = stage.days or _UNDATED_LOOKS
-    spent = looks * (looks + 1) if stage.is_repeated else 1
-    tests = {name: _independence(it) for name, it in found.assignment.by_level.items()}
-    tests |= _covariate_tests(found)
-    p_values = {name: min(1.0, p * spent) for name, p in tests.items() if p is not None}
-    by_day = _independence(found.assignment.by_day)
-    by_day = by_day and min(1.0, by_day * spent)
     if by_day is not None and by_day < FAIL_BELOW:
-        return Check(
-            "fail",
-            by_day,
-            f"The split changes from day to day ({p_equals(by_day)}), so differences between days "
-            "can pass for an effect. Analyse one stretch with a steady split.",
+        consequence = (
+            "differences between days can pass for an effect. If traffic was ramped up, list its "
+            "phases in the spec"
         )
-    if uneven := {name: p for name, p in p_values.items() if p < FAIL_BELOW}:
+        if setting.by_day:
+            consequence = "variants are compared within each day"
+        message = f"The split changes from day to day ({p_in_words(by_day)}), so {consequence}."
+        return Check("fail", by_day, message + note)
+    if uneven := {name: chance for name, chance in chances.items() if chance < FAIL_BELOW}:
         least = min(uneven.values())
-        return Check(
-            "warn", least, f"The variants differ in {listing(list(uneven))} ({p_equals(least)})."
-        )
-    p_values = ({} if by_day is None else {"day": by_day}) | p_values
-    if not p_values:
-        return Check(
-            "pass",
-            None,
-            "Not checked: there are no days, segments or covariates to compare.",
-            checked=False,
-        )
-    return Check(
-        "pass", min(p_values.values()), f"The variants are alike in {listing(list(p_values))}."
-    )
+        message = f"The variants differ in {listing(list(uneven))} ({p_in_words(least)})."
+        return Check("warn", least, message + note)
+    if by_day is not None:
+        chances = {"day": by_day} | chances
+    if not chances:
+        return _not_checked("there are no days, segments or covariates to compare")
+    message = f"The variants are alike in {listing(list(chances))}."
+    return Check("pass", min(chances.values()), message)
 
 
-def _independence(counts: Array | None) -> float | None:
-    if counts is None or not counts.any():
+def _trigger(assignment: Assignment, stage: Stage, setting: Setting) -> Check:
+    phases = assignment.phases or [assignment]
+    if setting.by_day or any(phase.exposed is None for phase in phases):
+        return _not_checked("the split changed, so the variants had unequal time to trigger")
+    counts = [
+        np.array(
+            [
+                [triggered, max((phase.exposed or {}).get(name, 0) - triggered, 0)]
+                for name, triggered in phase.counts.items()
+            ]
+        )
+        for phase in phases
+    ]
+    test = tables.independence_within(counts)
+    if isinstance(test, Untestable):
+        return _not_checked("everyone triggered, or no one did")
+    advice = "Choose a trigger that comes before the variants differ."
+    subject, variants = "The trigger", list(assignment.counts)
+    return _same_people(subject, variants, test, _over_all_looks(test, stage), advice)
+
+
+def _among(spec: Spec, measured: Measurements, stage: Stage, setting: Setting) -> Check | None:
+    """That of the metric whose `among` keeps the most unequal shares."""
+    tests = {}
+    for name, data in measured.metrics.items():
+        if _only_among_leaves_out(spec, name):
+            metric = spec.metrics[name]
+            sample = Sample(Method.of(metric, setting), data.total)
+            if test := selection.kept_shares_test(sample, measured.variants):
+                tests[metric.title or name] = test
+    if not tests:
         return None
-    test = tables.independence(
-        counts @ tables.pooling(tables.expected_counts(counts), until_enough=True)
-    )
-    if isinstance(test, tables.ChiSquare) and not tables.is_sparse(test.expected):
-        return test.p_value
-    return None
+    name = min(tests, key=lambda name: tests[name].p_value)
+    p_value = min(1.0, len(tests) * _over_all_looks(tests[name], stage))
+    advice = "Choose its units by something that was known before their exposure."
+    return _same_people(f"The condition on {name}", measured.variants, tests[name], p_value, advice)
 
 
-def _covariate_tests(found: Measurements) -> dict[str, float | None]:
-    tests: dict[str, float | None] = {}
-    for data in found.metrics.values():
-        for index, term in enumerate(data.covariates):
-            if (name := term.covariate) not in tests and not term.is_level:
-                arms = [estimate(covariate_sums(sums, index)) for sums in data.total.sums.values()]
-                test = welch_anova([it for it in arms if it and it.observations >= ENOUGH_UNITS])
-                tests[name] = test.p_value if test else None
-    return tests
+def _only_among_leaves_out(spec: Spec, name: str) -> bool:
+    """Where a metric also leaves out units with no value, its shares are no test of `among`."""
+    features = spec.features_of(name)
+    has_among = spec.metrics[name].among or any(feature.among for feature in features)
+    return bool(has_among) and all(map(_gives_every_unit_a_value, features))
+
+
+def _gives_every_unit_a_value(feature: Feature) -> bool:
+    always_has_a_row = feature.source == "data" and not feature.where
+    needs_no_row = feature.is_zero_without_rows or feature.aggregate == "wait"
+    return feature.missing != "drop" and (always_has_a_row or needs_no_row)
+
+
+def _same_people(
+    subject: str, variants: list[str], test: tables.ChiSquare, p_value: float, advice: str
+) -> Check:
+    shares = listing(selection.shares_in_words(variants, test.observed))
+    facts = f"{subject} takes in {shares} ({p_in_words(p_value)})"
+    if p_value >= WARN_BELOW:
+        return Check("pass", p_value, f"{facts}.")
+    if p_value >= FAIL_BELOW:
+        return Check("warn", p_value, f"{facts}, which is unusual.")
+    return Check("fail", p_value, f"{facts}, so the treatment changes who is counted. {advice}")

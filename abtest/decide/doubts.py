@@ -1,65 +1,102 @@
-"""When a t test's p-value cannot be trusted to decide, and what would mend that.
+"""When a test's p-value cannot be trusted to decide, and what would mend that.
 
-Each doubt gives way to evidence that stays overwhelming under a more cautious test.
+Most doubts give way to evidence that stays overwhelming under a more cautious test.
 """
 
+from collections.abc import Sequence
+
+from abtest.decide.samples import Match, rate_of
 from abtest.formatting import number
-from abtest.spec.models import Metric
-from abtest.stats import means, permutation
+from abtest.stats import means, permutation, proportions
+from abtest.stats.contrasts import Contrast
 from abtest.stats.estimates import Estimate
-from abtest.stats.evidence import Evidence
+from abtest.stats.evidence import Evidence, Untestable
 
 SKEWED = 0.1
 """The difference's skewness at which a t test's tails are off by a third."""
 TOO_SKEWED = 1.5
 """Past this, one or two units carry the metric, and three moments no longer describe it."""
 ENOUGH_UNITS = 30
+LEAST_EXPECTED = 5
 OVERWHELMING = 1e-4
 _MOST_WIDENING = 1.25
 """How much wider the cautious interval may be before the usual one is not believed."""
+_MOST_LEVERAGE = 0.35
+"""The share of a variant in one cluster up to which CR2 errors hold their level."""
+_TOO_RARE = "an expected count is under 5, too few for this test"
 
 
-def skewness(control: Estimate, treatment: Estimate) -> float:
-    is_large = min(control.observations, treatment.observations) >= ENOUGH_UNITS
-    return abs(permutation.skewness(control, treatment)) if is_large else 0.0
+def skewness(match: Match, contrast: Contrast) -> float:
+    is_large = min(sums.observations for sums in match.pooled) >= ENOUGH_UNITS
+    return abs(permutation.skewness(contrast)) if is_large else 0.0
 
 
-def of_skew(
-    skew: float, metric: Metric, raw: tuple[Estimate, Estimate], evidence: Evidence, is_plain: bool
+def of_rare_conversions(expected: float, evidence: Evidence | Untestable) -> str | None:
+    is_clear = isinstance(evidence, Evidence) and evidence.p_two_sided < OVERWHELMING
+    return _TOO_RARE if expected < (1 if is_clear else LEAST_EXPECTED) else None
+
+
+def of_means(
+    match: Match, contrast: Contrast, evidence: Evidence | Untestable, allows_for_skew: bool
 ) -> str | None:
-    if skew <= SKEWED:
+    if isinstance(evidence, Untestable):
         return None
-    relabelled = permutation.permutation(*raw)
+    sample, skew = match.sample, skewness(match, contrast)
+    if sample.summary == "rate":
+        expected = proportions.smallest_expected(*map(rate_of, match.pooled))
+        if expected < LEAST_EXPECTED:
+            return _TOO_RARE
+    if doubt := _of_leverage(match.raw, evidence, sample.clustered):
+        return doubt
+    if skew > TOO_SKEWED:
+        return f"one or two extreme {_noun(sample.clustered)}s carry the metric; set a cap"
+    if allows_for_skew or skew <= SKEWED:
+        return None
+    relabelled = permutation.permutation(contrast)
     if (
-        skew <= TOO_SKEWED
-        and isinstance(relabelled, Evidence)
+        isinstance(relabelled, Evidence)
         and relabelled.direction == evidence.direction
         and max(relabelled.p_two_sided, evidence.p_two_sided) < OVERWHELMING
     ):
         return None
-    remedy = "set a `cap`, " * (metric.type != "conversion") + "split evenly, or collect more units"
-    remedy = "use `test: auto`" if is_plain else remedy
-    return f"the difference's skewness of {number(skew, 2)} misleads this test; {remedy}"
+    return (
+        f"the difference's skewness of {number(skew, 2)} misleads this test; "
+        "name no test in the spec, and one that allows for it is used"
+    )
 
 
-def of_skew_against_target(target: Estimate, arm: Estimate, evidence: Evidence) -> str | None:
+def against_target(
+    target: Estimate, arm: Estimate, evidence: Evidence | Untestable, clustered: bool
+) -> str | None:
+    if isinstance(evidence, Untestable):
+        return None
+    if doubt := _of_leverage([target, arm], evidence, clustered):
+        return doubt
     if not arm.cubes or arm.observations < ENOUGH_UNITS:
         return None
     # Skew makes the one-sample t too bold on the side away from the long tail only.
     skew, side = arm.cubes / arm.squares**1.5, evidence.direction
     if -skew * side <= SKEWED:
         return None
-    if permutation.studentised_tail(target, arm, evidence.effect, side) < OVERWHELMING / 10:
+    if permutation.studentised_tail(target, arm, side) < OVERWHELMING / 10:
         return None
-    return f"the mean's skewness of {number(abs(skew), 2)} misleads this test; set a `cap`"
+    return f"the mean's skewness of {number(abs(skew), 2)} misleads this test; set a cap"
 
 
-def of_leverage(control: Estimate, treatment: Estimate, clustered: bool) -> str | None:
-    few = [arm.effective for arm in (control, treatment) if arm.effective < arm.observations / 2]
-    if not (few and control.variance + treatment.variance > 0):
+def _of_leverage(arms: Sequence[Estimate], evidence: Evidence, clustered: bool) -> str | None:
+    if clustered:
+        few = [arm.effective for arm in arms if arm.leverage > _MOST_LEVERAGE]
+        few = few if any(arm.effective < 0.75 * arm.observations for arm in arms) else []
+    else:
+        few = [arm.effective for arm in arms if arm.effective < arm.observations / 2]
+    if not (few and sum(arm.variance for arm in arms) > 0):
         return None
-    usual, cautious = (means.half_width(control, treatment, it) for it in (False, True))
-    if cautious < max(_MOST_WIDENING * usual, abs(treatment.minus(control))):
+    usual, cautious = (means.half_width(arms, cautious) for cautious in (False, True))
+    if cautious < max(_MOST_WIDENING * usual, abs(evidence.effect)):
         return None
-    noun = "cluster" if clustered else "unit"
-    return f"about {max(round(min(few)), 1)} of a variant's {noun}s carry the metric; collect more"
+    carriers = max(round(min(few)), 1)
+    return f"about {carriers} of a variant's {_noun(clustered)}s carry the metric; collect more"
+
+
+def _noun(clustered: bool) -> str:
+    return "cluster" if clustered else "unit"

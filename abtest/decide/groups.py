@@ -3,20 +3,21 @@
 import math
 from dataclasses import replace
 
-from abtest.decide.choice import Sample
 from abtest.decide.looks import reported
+from abtest.decide.samples import Sample
 from abtest.result import Group
 from abtest.stats.means import with_spread
 
 
-def group_of(sample: Sample, variant: str, categories: list[str], tail: float) -> Group:
+def group_of(sample: Sample, variant: str, tail: float) -> Group:
     sums = sample.part.sums[variant]
     group = Group(
         n=round(sums.units),
         pending=round(sample.part.pending.get(variant, 0)),
         clusters=round(sums.observations) if sample.clustered else None,
     )
-    if sample.metric.type == "category":
+    if sample.summary == "shares":
+        categories = sample.method.categories
         return replace(
             group, counts=dict(zip(categories, map(round, sums.totals[1:]), strict=True))
         )

@@ -1,19 +1,23 @@
-"""A test's evidence under the stopping rule, before and after its family corrects it."""
+"""One test's evidence under the stopping rule."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from abtest.decide.choice import Sample, Tested, run_test
-from abtest.decide.stopping import Stage
-from abtest.result import Comparison, Effect, GuardrailStatus, Interval, Outcome, Size
+from abtest.decide.samples import Pair, Sample
+from abtest.decide.stopping import Allowance
+from abtest.decide.tested import Tested
+from abtest.result import Comparison, Effect, Interval, Size
 from abtest.spec.models import Metric
-from abtest.stats import bayes
-from abtest.stats.boundaries import Boundary, SingleLook
-from abtest.stats.evidence import Bounds, Evidence, Untestable
-from abtest.stats.multiplicity import adjusted
+from abtest.stats.distributions import critical
+from abtest.stats.evidence import UNBOUNDED, Bounds, Evidence, Untestable
 
-TOO_EARLY = "there is too little data for an early look"
+_TOO_EARLY = "there is too little data for an early look"
+_LOST_UNITS = (
+    "units seen in two variants were left out, which on an uneven split could change the result; "
+    "give the data a time column, so that each stays in its first variant"
+)
+_HARMLESS_BIAS = 0.25
+"""In standard errors. Even at its worst, this takes a tail from 2.5% to 4.4%."""
 
 
 @dataclass
@@ -22,14 +26,25 @@ class Look:
 
     comparison: Comparison
     metric: Metric
+    tested: Tested
+    allowance: Allowance
     p_two_sided: float | None = None
-    direction: int = 0
-    effect_bounds: Bounds = (-math.inf, math.inf)
-    lift_bounds: Bounds = (-math.inf, math.inf)
+    effect_bounds: Bounds = UNBOUNDED
+    lift_bounds: Bounds = UNBOUNDED
     """Both are the reported intervals, with a one-sided one's open end taken from two sides."""
+    doubt: str | None = None
     adjusted_two_sided: float | None = None
-    seems_worse: bool = False
-    """Whether the data points to harm, even if the test may not decide."""
+    uncapped: "Look | None" = None
+
+    @property
+    def evidence(self) -> Evidence | None:
+        evidence = self.tested.evidence
+        return evidence if isinstance(evidence, Evidence) else None
+
+    @property
+    def towards(self) -> int:
+        """1 if the test points to a gain, and -1 if to a loss."""
+        return self.evidence.direction * self.metric.good if self.evidence else 0
 
     def gains(self, size: Size | None) -> Bounds:
         """The least and most that the treatment gains, on the scale of `size`."""
@@ -37,95 +52,70 @@ class Look:
         return (low, high) if self.metric.good > 0 else (-high, -low)
 
     @property
-    def suggests_harm(self) -> bool:
-        """Whether the data points to harm that its test cannot confirm."""
-        it = self.comparison
-        untested_loss = it.p_value is None and (it.effect or 0) * self.metric.good < 0
-        return untested_loss or (self.seems_worse and not it.decides)
+    def points_to_harm(self) -> bool:
+        """Whether a loss is significant before any correction, even if its test may not decide.
+
+        Before the plan's end, one look's p-value is enough: all that it can do is delay a ship.
+        """
+        if not self.evidence:
+            return (self.comparison.effect or 0) * self.metric.good < 0
+        p_value = self.p_two_sided if self.allowance.is_final else self.evidence.p_two_sided
+        return self.towards < 0 and (p_value or 0.0) < self.allowance.alpha
+
+    @property
+    def cap_hides_harm(self) -> bool:
+        return bool(self.uncapped and self.uncapped.evidence and self.uncapped.points_to_harm)
 
     @property
     def rules_out_mde(self) -> bool:
         mde = self.metric.mde
         return bool(self.comparison.decides and mde and self.gains(mde)[1] < mde.amount)
 
+    @property
+    def effect(self) -> Effect:
+        shown = self.comparison
+        return Effect(shown.effect, shown.effect_ci, shown.lift, shown.lift_ci)
 
-def look_at(
-    sample: Sample,
-    baseline: str | None,
-    variant: str,
-    stage: Stage,
-    boundary: Boundary,
-    alpha: float,
-) -> Look:
-    metric, tested = sample.metric, run_test(sample, baseline, variant)
+
+def look_at(sample: Sample, pair: Pair, tested: Tested, allowance: Allowance) -> Look:
+    (baseline, variant), evidence = pair, tested.evidence
     comparison = Comparison(
-        variant, baseline, tested.test, tested.why, effect=tested.effect, lift=tested.lift
+        variant,
+        baseline,
+        tested.test.name,
+        tested.why,
+        effect=tested.effect,
+        lift=tested.lift,
+        counts=tested.counts,
+        values=tested.values if tested.is_stratified else None,
     )
-    evidence = tested.evidence
-    tail = boundary.nominal(alpha / 2)
+    look = Look(comparison, sample.metric, tested, allowance)
     if isinstance(evidence, Untestable):
-        look = Look(replace(comparison, why=f"It cannot be tested: {evidence.reason}."), metric)
+        look.comparison = replace(comparison, why=f"It cannot be tested: {evidence.reason}.")
         if sample.is_binomial and baseline and tested.effect == 0:
             # No events in either variant still bound the difference, which a guardrail can use.
-            a, b = (sample.rate(name).wilson(tail) for name in (baseline, variant))
-            look.effect_bounds = b[0] - a[1], b[1] - a[0]
-        return look
-    effect_bounds, lift_bounds = evidence.interval(tail), evidence.lift_interval(tail)
-    p_two_sided = p_value = min(1.0, 2 * boundary.valid(evidence.p_two_sided / 2))
-    effect_ci, lift_ci, p_one_look = effect_bounds, lift_bounds, evidence.p_two_sided
-    if metric.alternative != "two_sided":
-        greater, tail = metric.alternative == "greater", boundary.nominal(alpha)
-        p_one_look = evidence.p_greater if greater else evidence.p_less
-        p_value = boundary.valid(p_one_look)
-        effect_bounds, effect_ci = _one_sided(evidence.interval(tail), effect_bounds, greater)
-        if lift_bounds:
-            lift_bounds, lift_ci = _one_sided(
-                evidence.lift_interval(tail) or lift_bounds, lift_bounds, greater
+            before, after = (
+                sample.rate(name).wilson(allowance.tail) for name in (baseline, variant)
             )
-    doubt = doubt_of(tested, stage)
-    why = [tested.why, doubt and f"It does not decide: {doubt}.", _lift_note(evidence, lift_ci)]
-    comparison = replace(
+            look.effect_bounds = after[0] - before[1], after[1] - before[0]
+        return look
+    look.doubt = _doubt(tested, evidence, allowance)
+    why = f"{tested.why} It does not decide: {look.doubt}." if look.doubt else tested.why
+    look.comparison = replace(
         comparison,
-        why=" ".join(filter(None, why)),
+        why=why,
         statistic=evidence.statistic,
         df=evidence.df,
-        p_value=p_value,
-        effect_ci=reported(effect_ci),
-        lift_ci=reported(lift_ci),
-        chance_to_win=_chance_to_win(sample, baseline, variant, evidence),
-        decides=not doubt,
-        critical_value=evidence.critical_value and _finite(evidence.critical_value(tail)),
+        decides=not look.doubt,
         interval_note=evidence.interval_note,
-        standard_error=evidence.standard_error and _finite(evidence.standard_error),
-        p_one_look=None if isinstance(boundary, SingleLook) else p_one_look,
+        standard_error=_finite(evidence.standard_error),
     )
-    if metric.prior and (
-        posterior := bayes.posterior_lift(
-            evidence, bayes.Normal(metric.prior.mean, metric.prior.sd)
-        )
-    ):
-        bounds = posterior.interval(alpha / 2)
-        comparison = replace(comparison, expected_lift=posterior.mean, expected_lift_ci=bounds)
-    lift = comparison.expected_lift if metric.prior else comparison.lift
-    if metric.impact and baseline and lift is not None:
-        scale = abs(sample.value(baseline) or 0.0) * metric.impact.units_per_year
-        ends = comparison.expected_lift_ci if metric.prior else comparison.lift_ci
-        comparison = replace(
-            comparison,
-            yearly_impact=lift * scale,
-            yearly_impact_ci=ends and (ends[0] and ends[0] * scale, ends[1] and ends[1] * scale),
-        )
-    lift_bounds = lift_bounds or (-math.inf, math.inf)
-    return Look(comparison, metric, p_two_sided, evidence.direction, effect_bounds, lift_bounds)
+    (_with_sides if evidence.has_sides else _without_sides)(look, evidence)
+    return look
 
 
-def doubt_of(tested: Tested, stage: Stage) -> str | None:
-    return TOO_EARLY if tested.is_thin and not stage.complete else tested.doubt
-
-
-def effect_of(look: Look) -> Effect:
-    it = look.comparison
-    return Effect(it.effect, it.effect_ci, it.lift, it.lift_ci)
+def is_too_early(tested: Tested, allowance: Allowance) -> bool:
+    return tested.is_thin and not allowance.is_final
 
 
 def reported(bounds: Bounds | None) -> Interval | None:
@@ -133,46 +123,57 @@ def reported(bounds: Bounds | None) -> Interval | None:
     return None if ends == (None, None) else ends
 
 
-def correct(family: Iterable[Look], correction: str, alpha: float) -> None:
-    """Harm is judged on two-sided p-values, whatever side the test reports."""
-    looks = [look for look in family if look.p_two_sided is not None]
-    sided = adjusted([look.comparison.p_value or 0.0 for look in looks], correction)
-    two_sided = adjusted([look.p_two_sided or 0.0 for look in looks], correction)
-    for look, p_adjusted, p_two_sided in zip(looks, sided, two_sided, strict=True):
-        conclude(look, p_adjusted, p_two_sided, alpha)
+def _doubt(tested: Tested, evidence: Evidence, allowance: Allowance) -> str | None:
+    if is_too_early(tested, allowance):
+        return _TOO_EARLY
+    if tested.doubt or tested.bias <= _HARMLESS_BIAS:
+        return tested.doubt
+    spare = critical(evidence.p_two_sided / 2) - critical(allowance.tail)
+    return None if spare > tested.bias else _LOST_UNITS
 
 
-def conclude(look: Look, p_adjusted: float, p_two_sided: float, alpha: float) -> None:
-    decides, towards = look.comparison.decides, look.direction * look.metric.good
-    significant = decides and p_adjusted < alpha
-    look.adjusted_two_sided, look.seems_worse = p_two_sided, towards < 0 and p_two_sided < alpha
-    outcome: Outcome = "unclear"
-    if look.metric.type == "category":
-        outcome = "different" if significant else "unclear"
-    elif decides and look.seems_worse:
-        outcome = "worse"
-    elif significant and towards > 0:
-        outcome = "better"
+def _with_sides(look: Look, evidence: Evidence) -> None:
+    allowance, alternative = look.allowance, look.metric.alternative
+    boundary, tail, p_one_look = allowance.boundary, allowance.tail, evidence.p_two_sided
+    look.p_two_sided = p_value = allowance.two_sided(evidence)
+    effect_bounds = effect_ci = evidence.interval(tail)
+    lift_bounds = lift_ci = evidence.lift_interval(tail)
+    if alternative != "two_sided":
+        greater, tail = alternative == "greater", boundary.nominal(allowance.alpha)
+        p_one_look = evidence.p_greater if greater else evidence.p_less
+        p_value = boundary.valid(p_one_look)
+        effect_bounds, effect_ci = _one_sided(evidence.interval(tail), effect_bounds, greater)
+        if lift_bounds:
+            tight = evidence.lift_interval(tail) or lift_bounds
+            lift_bounds, lift_ci = _one_sided(tight, lift_bounds, greater)
+    why = look.comparison.why
+    if evidence.lift is None:
+        why += " There is no lift, as the baseline is zero."
+    elif not reported(lift_ci):
+        why += " The data is too noisy to bound the lift."
+    look.effect_bounds, look.lift_bounds = effect_bounds, lift_bounds or UNBOUNDED
     look.comparison = replace(
-        look.comparison, p_adjusted=p_adjusted, significant=significant, outcome=outcome
+        look.comparison,
+        why=why,
+        p_value=p_value,
+        p_one_look=p_one_look if allowance.unsided else None,
+        effect_ci=reported(effect_ci),
+        lift_ci=reported(lift_ci),
+        critical_value=evidence.critical_value and _finite(evidence.critical_value(tail)),
     )
 
 
-def guard(look: Look) -> None:
-    look.comparison = replace(look.comparison, guardrail=_guardrail_status(look))
-
-
-def _guardrail_status(look: Look) -> GuardrailStatus:
-    comparison, margin = look.comparison, look.metric.margin
-    if (
-        margin
-        and (comparison.decides or comparison.p_value is None)
-        and look.gains(margin)[0] > -margin.amount
-    ):
-        return "passed"
-    if comparison.outcome == "worse":
-        return "failed"
-    return "unresolved" if margin or look.suggests_harm or comparison.effect is None else "passed"
+def _without_sides(look: Look, evidence: Evidence) -> None:
+    assert evidence.critical_value and evidence.df
+    rule, alpha = look.allowance.unsided, look.allowance.alpha
+    look.p_two_sided = look.allowance.two_sided(evidence)
+    bar = rule.critical_chi_square(alpha, evidence.df) if rule else evidence.critical_value(alpha)
+    look.comparison = replace(
+        look.comparison,
+        p_value=look.p_two_sided,
+        p_one_look=evidence.p_two_sided if rule else None,
+        critical_value=_finite(bar),
+    )
 
 
 def _one_sided(tight: Bounds, two_sided: Bounds, greater: bool) -> tuple[Bounds, Bounds]:
@@ -182,29 +183,5 @@ def _one_sided(tight: Bounds, two_sided: Bounds, greater: bool) -> tuple[Bounds,
     return (two_sided[0], tight[1]), (-math.inf, tight[1])
 
 
-def _lift_note(evidence: Evidence, lift_ci: Bounds | None) -> str | None:
-    if evidence.lift is None:
-        return "There is no lift, as the baseline is zero."
-    return None if reported(lift_ci) else "The data is too noisy to bound the lift."
-
-
-def _chance_to_win(
-    sample: Sample, baseline: str | None, variant: str, evidence: Evidence
-) -> float | None:
-    metric = sample.metric
-    higher: float | None = (1 - evidence.p_greater + evidence.p_less) / 2
-    if metric.prior:
-        posterior = bayes.posterior_lift(evidence, bayes.Normal(metric.prior.mean, metric.prior.sd))
-        higher = posterior.chance_positive if posterior else None
-    elif sample.is_binomial:
-        control = sample.rate(baseline) if baseline else metric.target
-        assert not isinstance(control, dict | None)
-        higher = bayes.chance_rate_is_higher(control, sample.rate(variant))
-    if higher is None:
-        return None
-    # Digits beyond these are rounding noise near 0 and 1.
-    return round(higher if metric.better == "higher" else 1 - higher, 12)
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
+def _finite(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None

@@ -3,25 +3,28 @@
 import math
 from datetime import date, timedelta
 
+from abtest.decide.pace import recent_rate
 from abtest.decide.stopping import Stage, days_needed
 from abtest.formatting import iso
 from abtest.measure.measurements import Measurements
 from abtest.result import Progress, Size
 from abtest.spec.models import Plan, Spec
 
-_RATE_DAYS = 7
+_CENTURY = 36_500
 
 
 def progress_of(
-    spec: Spec, found: Measurements, stage: Stage, detectable: dict[str, Size]
+    spec: Spec, measured: Measurements, stage: Stage, detectable: dict[str, Size]
 ) -> Progress | None:
     if not (plan := spec.plan):
         return None
-    calendar = found.calendar
+    calendar = measured.calendar
     shares = [stage.units / plan.units] if plan.units else []
+    if shares and stage.days and not stage.complete:
+        shares = [min(shares[0], stage.days / max(plan.min_days, 1))]
     shares += [stage.days / ((plan.end - plan.first_day).days + 1)] if plan.end else []
     has_closed = calendar.closed and calendar.as_of and calendar.closed <= calendar.as_of
-    expected = None if stage.complete else _expected_end(spec, plan, found, stage)
+    expected = None if stage.complete else _expected_end(spec, plan, measured, stage)
     return Progress(
         start=plan.first_day.isoformat(),
         end=iso(plan.end),
@@ -38,21 +41,19 @@ def progress_of(
     )
 
 
-def _expected_end(spec: Spec, plan: Plan, found: Measurements, stage: Stage) -> date | None:
+def _expected_end(spec: Spec, plan: Plan, measured: Measurements, stage: Stage) -> date | None:
     """When enrolment should close, at the last week's rate, plus the longest deciding window."""
-    calendar, ends = found.calendar, [found.calendar.closed or plan.end]
+    calendar, ends = measured.calendar, [measured.calendar.closed or plan.end]
     if plan.units and calendar.daily_units and stage.units < plan.units:
-        last = max(calendar.daily_units)
-        days = min(_RATE_DAYS, (last - min(calendar.daily_units)).days + 1)
-        recent = sum(
-            units for day, units in calendar.daily_units.items() if (last - day).days < days
-        )
-        if recent and (to_go := (plan.units - stage.units) * days / recent) < 36_500:
-            ends.append(last + timedelta(days=math.ceil(to_go)))
+        rate = recent_rate(calendar.daily_units)
+        if rate and (to_go := (plan.units - stage.units) / rate) < _CENTURY:
+            reached = max(calendar.daily_units) + timedelta(days=math.ceil(to_go))
+            least = plan.first_day + timedelta(days=min(plan.min_days, _CENTURY) - 1)
+            ends.append(max(reached, least))
     end = min(filter(None, ends), default=None)
     if end and calendar.as_of and end <= calendar.as_of:
-        return max(days_needed(spec, found).values())
-    longest = max(spec.metrics[name].window_days for name in spec.deciding)
+        return max(days_needed(spec, measured).values())
+    longest = max(spec.window_days(name) for name in spec.deciding)
     return end and end + timedelta(days=longest)
 
 
@@ -61,7 +62,7 @@ def stopping_note(spec: Spec, stage: Stage, watched: bool) -> str:
         return (
             "An earlier report on this data was final, and there are now more units, so the data "
             "is being watched. Intervals are confidence sequences: wider, but valid however often "
-            "they are read. A `plan` with `units` and `data.time` gives narrower ones. If the "
+            "they are read. A plan with units, on dated data, gives narrower ones. If the "
             "earlier look played no part in stopping, delete this report and run again."
         )
     if not spec.plan:

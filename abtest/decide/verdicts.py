@@ -1,11 +1,13 @@
 """Each treatment's verdict, and the best treatment."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from datetime import date
 
-from abtest.decide.looks import Look, conclude, guard
-from abtest.decide.metrics import MetricAnalysis
-from abtest.decide.stopping import Stage
+from abtest.decide.families import correct
+from abtest.decide.looks import Look
+from abtest.decide.panels import Panel
+from abtest.decide.stopping import Stage, has_rows
 from abtest.measure.measurements import Measurements
 from abtest.result import Verdict
 from abtest.spec.models import Spec
@@ -28,10 +30,12 @@ class Case:
     is_descriptive: bool
     targets: Named = field(default_factory=list)
     """Primaries with a target. Missing it is harm, but meeting it does not beat the control."""
+    could_ship_on: date | None = None
+    """The first earlier day on which the verdict was `ship`."""
 
     @property
     def harms(self) -> Named:
-        worse = [it for it in self._judged if it[1].comparison.outcome == "worse"]
+        worse = [(name, look) for name, look in self.judged if _shows_harm(look)]
         return worse + self.guarded("failed")
 
     @property
@@ -41,28 +45,35 @@ class Case:
 
     @property
     def suspected_harms(self) -> Named:
-        return [it for it in self._judged if it[1].suggests_harm]
+        """A correction guards against false claims. It is no reason to ship past a likely loss."""
+        return [
+            (name, look) for name, look in self.judged if look.points_to_harm or look.cap_hides_harm
+        ]
 
     @property
-    def _judged(self) -> Named:
+    def judged(self) -> Named:
         return [] if self.is_descriptive else self.primaries + self.targets
 
     @property
     def wins(self) -> Named:
         if self.is_descriptive:
-            return [it for it in self.primaries if it[1].comparison.significant]
-        return [it for it in self._gains if not it[1].rules_out_mde]
+            return [(name, look) for name, look in self.primaries if look.comparison.significant]
+        return [(name, look) for name, look in self._gains if not look.rules_out_mde]
 
     @property
     def small_gains(self) -> Named:
-        return [it for it in self._gains if it[1].rules_out_mde]
+        return [(name, look) for name, look in self._gains if look.rules_out_mde]
 
     @property
     def _gains(self) -> Named:
-        return [it for it in self.primaries if it[1].comparison.outcome == "better"]
+        return [
+            (name, look) for name, look in self.primaries if look.comparison.outcome == "better"
+        ]
 
     def guarded(self, status: str) -> Named:
-        return [it for it in self.guardrails if it[1].comparison.guardrail == status]
+        return [
+            (name, look) for name, look in self.guardrails if look.comparison.guardrail == status
+        ]
 
     @property
     def is_untestable(self) -> bool:
@@ -85,37 +96,63 @@ class Case:
         return "no_effect" if is_ruled_out and not stage.is_stalled else "inconclusive"
 
 
-def cases_of(spec: Spec, found: Measurements, metrics: Mapping[str, MetricAnalysis]) -> list[Case]:
+def _shows_harm(look: Look) -> bool:
+    return look.comparison.outcome == "worse" or bool(look.comparison.harm_since)
+
+
+def conclude_deciding(spec: Spec, measured: Measurements, panels: Mapping[str, Panel]) -> None:
+    """Primaries are corrected together. Guardrails are not, so that many hide no harm."""
+    primaries, guardrails = roles_of(spec)
+    family = (look for name in primaries if name in panels for look in panels[name].looks.values())
+    correct(family, spec.correction)
+    for name in guardrails:
+        if name in panels:
+            correct(panels[name].looks.values(), "none")
+            panels[name].guard(has_rows(spec, name, measured.calendar))
+
+
+def roles_of(spec: Spec) -> tuple[list[str], list[str]]:
+    """The metrics that are judged as primaries, and those that are judged as guardrails."""
+    primaries = list(dict.fromkeys([*winning_metrics(spec), *spec.with_role("primary")]))
+    return primaries, [name for name in spec.with_role("guardrail") if name not in primaries]
+
+
+def cases_of(spec: Spec, measured: Measurements, panels: Mapping[str, Panel]) -> list[Case]:
     def against_rivals(names: list[str], variant: str) -> Named:
         # With no control, a variant has to hold its own against every other.
-        rivals = [found.control] if found.control else found.variants
+        rivals = [measured.control] if measured.control else measured.variants
         return [
-            (name, facing(metrics[name], rival, variant))
+            (name, panels[name].facing(rival, variant))
             for name in names
+            if name in panels
             for rival in ([None] if spec.metrics[name].target is not None else rivals)
             if rival != variant
         ]
 
-    deciding = winning_metrics(spec)
-    guardrails = [name for name in spec.with_role("guardrail") if name not in deciding]
+    winning, (primaries, guardrails) = winning_metrics(spec), roles_of(spec)
     if not spec.can_name_winner:
-        looks = [(name, look) for name in deciding for look in metrics[name].looks.values()]
+        looks = [
+            (name, look)
+            for name in winning
+            if name in panels
+            for look in panels[name].looks.values()
+        ]
         return [
             Case(variant, own, against_rivals(guardrails, variant), is_descriptive=True)
-            for variant in found.variants
-            if (own := [it for it in looks if it[1].comparison.variant == variant])
+            for variant in measured.variants
+            if (own := [(name, look) for name, look in looks if look.comparison.variant == variant])
         ]
-    targets = [name for name in spec.with_role("primary") if name not in deciding]
+    targets = [name for name in primaries if name not in winning]
     return [
         Case(
             variant,
-            against_rivals(deciding, variant),
+            against_rivals(winning, variant),
             against_rivals(guardrails, variant),
             is_descriptive=False,
             targets=against_rivals(targets, variant),
         )
-        for variant in found.variants
-        if variant != found.control
+        for variant in measured.variants
+        if variant != measured.control
     ]
 
 
@@ -126,46 +163,35 @@ def winning_metrics(spec: Spec) -> list[str]:
     return [name for name in spec.with_role("primary") if not spec.metrics[name].is_descriptive]
 
 
-def facing(analysis: MetricAnalysis, rival: str | None, variant: str) -> Look:
-    """The look at `variant` against `rival`, whichever way round the report compares them."""
-    keys = {pair: key for key, pair in analysis.pairs.items()}
-    if (rival, variant) in keys:
-        return analysis.looks[keys[rival, variant]]
-    look = analysis.look(rival, variant)
-    if look.p_two_sided is not None:
-        mirror = analysis.looks.get(keys.get((variant, str(rival)), ""))
-        p_value = (mirror and mirror.adjusted_two_sided) or look.p_two_sided
-        # A one-sided test that was run the other way round cannot find a win this way.
-        p_of_win = 1.0 if mirror and analysis.metric.alternative != "two_sided" else p_value
-        look.comparison = replace(look.comparison, p_value=p_of_win)
-        conclude(look, p_of_win, p_value, analysis.spec.alpha)
-    if analysis.spec.role_of(analysis.name) == "guardrail":
-        guard(look)
-    return look
-
-
-def best_of(cases: list[Case], verdicts: Mapping[str, Verdict], first: MetricAnalysis) -> Case:
+def best_of(cases: list[Case], verdicts: Mapping[str, Verdict]) -> Case:
     def rank(case: Case) -> tuple[int, float]:
         verdict = verdicts[case.variant]
         if case.is_descriptive and verdict == "do_not_ship":  # No winner is named in its place.
             return -1, 0.0
-        value = None if case.is_descriptive else first.total.sample.value(case.variant)
-        # Rounded, so that noise in the last digit cannot choose between equal variants.
-        merit = (
-            float("-inf")
-            if value is None
-            else float(f"{value:.13g}") * case.primaries[0][1].metric.good
-        )
-        return _BEST_FIRST.index(verdict) if verdict in _BEST_FIRST else len(_BEST_FIRST), -merit
+        place = _BEST_FIRST.index(verdict) if verdict in _BEST_FIRST else len(_BEST_FIRST)
+        return place, -_merit(case)
 
     return min(cases, key=rank)
 
 
-def tied_with(best: Case, cases: list[Case], first: MetricAnalysis) -> list[str]:
+def _merit(case: Case) -> float:
+    """The gain on the first primary. Under a ramp, the variants' own values are not comparable."""
+    gains = [
+        look.comparison.effect * look.metric.good
+        for name, look in case.primaries
+        if name == case.primaries[0][0] and look.comparison.effect is not None
+    ]
+    if case.is_descriptive or not gains:
+        return float("-inf")
+    # Rounded, so that noise in the last digits cannot choose between equal variants.
+    return float(f"{sum(gains) / len(gains):.9g}")
+
+
+def tied_with(best: Case, cases: list[Case], first: Panel) -> list[str]:
     return [
         case.variant
         for case in cases
         if case is not best
         and not best.is_descriptive
-        and facing(first, case.variant, best.variant).comparison.outcome != "better"
+        and first.facing(case.variant, best.variant).comparison.outcome != "better"
     ]

@@ -7,17 +7,16 @@ from typing import Literal
 
 import numpy as np
 
-from abtest.decide.categories import chi_square_of, is_too_sparse
-from abtest.decide.choice import Sample, run_test
+from abtest.decide.choice import run_test
+from abtest.decide.samples import Method, Sample, Setting
 from abtest.engines.connect import connect
 from abtest.formatting import percent
-from abtest.measure.measurements import Slice
 from abtest.measure.resplits import ARMS, Pool, pool_units
+from abtest.metrics.tests import BOOTSTRAP
 from abtest.spec.loader import load
 from abtest.spec.models import Metric, Spec
 from abtest.stats.evidence import Evidence
 from abtest.stats.proportions import Rate
-from abtest.stats.tables import ChiSquare
 
 _BOOTSTRAP_SPLITS = 200
 """Each of these is itself ten thousand resamples."""
@@ -59,37 +58,50 @@ def calibrate_spec(path: Path, splits: int, seed: int) -> Calibration:
     shares = _shares(spec, pool)
     metrics = {}
     for name, metric in spec.metrics.items():
-        if reason := pool.obstacle(name):
+        method = Method.of(metric, Setting(bool(spec.data.cluster)), pool.categories(name))
+        if reason := _obstacle(spec, method) or pool.obstacle(name):
             metrics[name] = MetricCalibration("not_measured", advice=reason)
             continue
-        count = min(splits, _BOOTSTRAP_SPLITS) if metric.test == "bootstrap" else splits
+        count = min(splits, _BOOTSTRAP_SPLITS) if method.named is BOOTSTRAP else splits
         parts = pool.resplit(name, shares, count, seed)
-        outcomes = [_outcome(spec, metric, part, pool.categories(name)) for part in parts]
+        outcomes = [_outcome(Sample(method, part), spec.alpha) for part in parts]
         metrics[name] = _summarised(spec, metric, outcomes)
     return Calibration(spec.name, spec.alpha, splits, seed, metrics)
 
 
+def _obstacle(spec: Spec, method: Method) -> str | None:
+    if len(spec.variants.phases) > 1 and method.reads_order:
+        return "Its test cannot compare within phases, so under this ramp it never decides."
+    return None
+
+
+def _splits(spec: Spec) -> list[dict[str, float]]:
+    splits = [phase.split for phase in spec.variants.phases] or [spec.variants.split or {}]
+    return [{name: weight for name, weight in split.items() if weight} for split in splits]
+
+
 def _shares(spec: Spec, pool: Pool) -> tuple[float, float]:
-    """Of the control and the smallest treatment, whose comparison is the most fragile."""
-    shares = spec.variants.shares(pool.variants if len(pool.variants) > 1 else ARMS)
-    control = shares.pop(spec.variants.control_among(shares) or max(shares, key=shares.__getitem__))
-    return control, min(shares.values(), default=control)
+    """Of the control and the smallest treatment, whose comparison is the most fragile.
+
+    Of a ramp's phases, this takes the most uneven, which errs the most.
+    """
+    even = dict.fromkeys(pool.variants if len(pool.variants) > 1 else ARMS, 1.0)
+    pairs = []
+    for split in [split for split in _splits(spec) if len(split) > 1] or [even]:
+        shares = {name: weight / sum(split.values()) for name, weight in split.items()}
+        control = spec.variants.control_among(shares) or max(shares, key=shares.__getitem__)
+        pairs.append((shares.pop(control), min(shares.values())))
+    return max(pairs, key=lambda pair: max(pair) / min(pair))
 
 
-def _outcome(
-    spec: Spec, metric: Metric, part: Slice, categories: list[str]
-) -> tuple[str, int | None]:
+def _outcome(sample: Sample, alpha: float) -> tuple[str, int | None]:
     """The test, and the direction of its false positive: 0 for none, None if it does not decide."""
-    sample = Sample(metric, part, bool(spec.data.cluster))
-    if metric.type == "category":
-        test, _ = chi_square_of(sample, ARMS, categories)
-        if not isinstance(test, ChiSquare) or is_too_sparse(test):
-            return "chi_square", None
-        return "chi_square", int(test.p_value < spec.alpha)
     tested = run_test(sample, *ARMS)
-    if not isinstance(tested.evidence, Evidence) or tested.doubt:
-        return tested.test, None
-    return tested.test, tested.evidence.direction * (tested.evidence.p_two_sided < spec.alpha)
+    evidence = tested.evidence
+    if not isinstance(evidence, Evidence) or tested.doubt:
+        return tested.test.name, None
+    direction = evidence.direction if evidence.has_sides else 1
+    return tested.test.name, direction if evidence.p_two_sided < alpha else 0
 
 
 def _summarised(
@@ -102,7 +114,7 @@ def _summarised(
         low, high = np.round(Rate(count, total).wilson(0.025), 6).tolist()
         return Measured(count / total, (low, high))
 
-    sided = metric.type != "category"
+    sided = metric.kind.summary != "shares"
     worst, allowed = max(directions[1], directions[-1]), spec.alpha / (2 if sided else 1)
     status: Literal["ok", "too_high", "rarely_decides"] = "ok"
     advice = None
@@ -128,8 +140,8 @@ def _summarised(
 def _remedy(spec: Spec, metric: Metric) -> str:
     remedies = {
         "use `test: auto`": metric.test != "auto",
-        "set a `cap`, such as p99": metric.type in ("mean", "ratio"),
-        "split more evenly": len(set((spec.variants.split or {}).values())) > 1,
+        "set a `cap`, such as p99": metric.kind.summary in ("mean", "ratio"),
+        "split more evenly": any(len(set(split.values())) > 1 for split in _splits(spec)),
         f"collect more {'clusters' if spec.data.cluster else 'units'}": True,
     }
     return f"To mend it, {', or '.join(remedy for remedy, helps in remedies.items() if helps)}."

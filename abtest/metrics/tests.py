@@ -11,6 +11,11 @@ class Test(NamedTuple):
     is_for_one_look: bool = False
     """Such a test gives no estimate and variance for a boundary to be drawn around."""
 
+    @property
+    def reads_order(self) -> bool:
+        """Whether it needs more than sums, which are all that days and strata have."""
+        return self.needs != "sums"
+
 
 CHI_SQUARE = Test("chi_square", "Chi-square test")
 Z = Test("z", "z test")

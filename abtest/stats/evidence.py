@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 Bounds = tuple[float, float]
 """An end is infinite where nothing bounds it."""
+UNBOUNDED: Bounds = (-math.inf, math.inf)
 
 
 class Untestable(NamedTuple):
@@ -30,6 +31,8 @@ class Evidence(NamedTuple):
     exact_p: float | None = None
     """The two-sided p, where it is not twice the smaller tail."""
     interval_note: str | None = None
+    has_sides: bool = True
+    """False for a test of several shares at once, which has a p-value but no effect."""
 
     @property
     def p_two_sided(self) -> float:
@@ -40,6 +43,24 @@ class Evidence(NamedTuple):
     def direction(self) -> int:
         """Which way the test points. A rank test can differ from the effect."""
         return (self.p_greater < self.p_less) - (self.p_greater > self.p_less)
+
+
+def without_sides(
+    p_value: float, statistic: float, df: float, critical_value: Callable[[float], float]
+) -> Evidence:
+    return Evidence(
+        effect=0.0,
+        lift=None,
+        p_greater=p_value,
+        p_less=p_value,
+        interval=lambda tail: UNBOUNDED,
+        lift_interval=lambda tail: None,
+        statistic=statistic,
+        df=df,
+        critical_value=critical_value,
+        exact_p=p_value,
+        has_sides=False,
+    )
 
 
 def lift_of(effect: float, baseline: float) -> float | None:

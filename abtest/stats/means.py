@@ -1,6 +1,7 @@
 """t and z tests of a difference between two estimates."""
 
 import math
+from collections.abc import Sequence
 from itertools import zip_longest
 
 from abtest.stats.distributions import critical, upper_tail
@@ -27,17 +28,16 @@ def welch_df(*arms: Estimate) -> float:
     return 1 / sum((arm.variance / variance) ** 2 / arm.df for arm in arms)
 
 
-def half_width(control: Estimate, treatment: Estimate, cautious: bool) -> float:
+def half_width(arms: Sequence[Estimate], cautious: bool) -> float:
     """Of Welch's 95% interval. `cautious` allows for large observations that pull the estimate."""
-    arms = [control, treatment]
     if cautious:
         if any(arm.leverage > 0.99 or arm.effective < 1.01 for arm in arms):
             return math.inf
         arms = [
-            it._replace(
-                variance=it.variance / (1 - it.leverage) ** 2, df=min(it.df, it.effective - 1)
+            arm._replace(
+                variance=arm.variance / (1 - arm.leverage) ** 2, df=min(arm.df, arm.effective - 1)
             )
-            for it in arms
+            for arm in arms
         ]
     return critical(0.025, welch_df(*arms)) * math.sqrt(sum(arm.variance for arm in arms))
 

@@ -1,16 +1,18 @@
 """The permutation test of two means, from sums alone.
 
-The difference's first three moments over all relabellings are known exactly. A gamma distribution
-with those moments (Pearson type III) stands in for the rest.
+The difference's first three moments over all relabellings are known exactly, in each stratum. A
+gamma distribution with those moments (Pearson type III) stands in for the rest.
 
 Relabelling assumes that the variants have the same spread. When the smaller one has more, it finds
-differences of means that are not there, so a t test that allows for skew sets a floor under it.
+differences of means that are not there, so two tests that allow for that set floors under it.
 """
 
 import math
+from typing import NamedTuple
 
 from scipy import special
 
+from abtest.stats.contrasts import Contrast
 from abtest.stats.distributions import critical, upper_tail
 from abtest.stats.estimates import Estimate
 from abtest.stats.evidence import Bounds, Evidence, Untestable, lift_error_of, lift_of
@@ -18,35 +20,40 @@ from abtest.stats.means import CONSTANT, effect_variance, welch_df
 from abtest.stats.roots import crossing
 
 _SLACK = 1.1
-"""How far below the t test's tail the permutation's may be. Either is only near its true level."""
+"""How far below a floor's tail the permutation's may be. Each is only near its true level."""
 
 
-def skewness(control: Estimate, treatment: Estimate) -> float:
+class _Null(NamedTuple):
+    """That the variants are alike once the treatment's values are scaled, and then shifted."""
+
+    factor: float = 1.0
+    shift: float = 0.0
+
+    def gap(self, control: Estimate, treatment: Estimate) -> float:
+        return treatment.minus(control) + (self.factor - 1) * treatment.value - self.shift
+
+
+def skewness(contrast: Contrast) -> float:
     """Of the difference in means, were both variants drawn from the pooled sample."""
-    if control.cubes is None or treatment.cubes is None:
+    if contrast.control.cubes is None or contrast.treatment.cubes is None:
         return 0.0
-    return _standardised(control, treatment, treatment.minus(control))[1]
+    return _standardised(contrast, _Null())[1]
 
 
-def permutation(control: Estimate, treatment: Estimate) -> Evidence | Untestable:
+def permutation(contrast: Contrast) -> Evidence | Untestable:
+    control, treatment = contrast.control, contrast.treatment
     if not control.squares + treatment.squares:
         return CONSTANT
-    effect = treatment.minus(control)
+    effect, variance = treatment.minus(control), effect_variance(control, treatment)
     error = math.sqrt(control.squares + treatment.squares) / min(
         control.observations, treatment.observations
     )
 
     def shifted(by: float, side: int) -> float:
-        return critical(_p_value(control, treatment, effect - by, side))
+        return critical(_p_value(contrast, _Null(shift=by), side))
 
     def scaled(log_ratio: float, side: int) -> float:
-        factor = math.exp(-log_ratio)
-        rescaled = treatment._replace(
-            variance=treatment.variance * factor**2,
-            squares=treatment.squares * factor**2,
-            cubes=(treatment.cubes or 0) * factor**3,
-        )
-        return critical(_p_value(control, rescaled, treatment.value * factor - control.value, side))
+        return critical(_p_value(contrast, _Null(factor=math.exp(-log_ratio)), side))
 
     def interval(tail: float) -> Bounds:
         bound = critical(tail)
@@ -65,52 +72,86 @@ def permutation(control: Estimate, treatment: Estimate) -> Evidence | Untestable
         ends = sign * math.expm1(low), sign * (math.expm1(high) if high < start + 20 else math.inf)
         return min(ends), max(ends)
 
-    variance = effect_variance(control, treatment)
     return Evidence(
         effect=effect,
         lift=lift_of(effect, control.value),
-        p_greater=_p_value(control, treatment, effect, 1),
-        p_less=_p_value(control, treatment, effect, -1),
+        p_greater=_p_value(contrast, _Null(), 1),
+        p_less=_p_value(contrast, _Null(), -1),
         interval=interval,
         lift_interval=lift_interval,
         standard_error=math.sqrt(variance),
         lift_error=lift_error_of(effect, control.value, variance, control.variance),
-        statistic=_standardised(control, treatment, effect)[0],
+        statistic=_standardised(contrast, _Null())[0],
     )
 
 
-def _standardised(control: Estimate, treatment: Estimate, effect: float) -> tuple[float, float]:
+def _standardised(contrast: Contrast, null: _Null) -> tuple[float, float]:
     """The effect in standard deviations of its permutation distribution, and its skewness."""
-    total = control.observations + treatment.observations
-    squares = cubes = 0.0
-    for arm, gap in (
-        (control, -effect * treatment.observations / total),
-        (treatment, effect * control.observations / total),
-    ):
-        squares += arm.squares + arm.observations * gap**2
-        cubes += (arm.cubes or 0.0) + 3 * gap * arm.squares + arm.observations * gap**3
-    spread = math.sqrt(squares / total)
-    if not (spread**3) or total < 3:
-        return 0.0, 0.0
-    scale = math.sqrt((total - 1) / (control.observations * treatment.observations))
-    imbalance = (control.observations - treatment.observations) / (total - 2)
-    statistic = effect / (spread * scale * total / (total - 1))
-    return statistic, cubes / total / spread**3 * imbalance * scale
+    effect = variance = third = 0.0
+    for weight, control, treatment in contrast.layers:
+        gap = null.gap(control, treatment)
+        counts = (
+            control.observations * contrast.active[0],
+            treatment.observations * contrast.active[1],
+        )
+        total = sum(counts)
+        squares = cubes = 0.0
+        for arm, count, scale, offset in (
+            (control, counts[0], contrast.active[0], -gap * counts[1] / total),
+            (treatment, counts[1], contrast.active[1] * null.factor, gap * counts[0] / total),
+        ):
+            own_squares = arm.squares * scale**2
+            squares += own_squares + count * offset**2
+            cubes += (arm.cubes or 0.0) * scale**3 + 3 * offset * own_squares + count * offset**3
+        effect += weight * gap
+        if total > 2:
+            reach = weight * total / math.prod(counts)
+            variance += weight * reach * squares / (total - 1)
+            third += weight * reach**2 * cubes * (counts[0] - counts[1]) / (total - 1) / (total - 2)
+    spread = math.sqrt(variance)
+    return (effect / spread, third / spread**3) if spread**3 else (0.0, 0.0)
 
 
-def _p_value(control: Estimate, treatment: Estimate, effect: float, side: int) -> float:
-    statistic, skew = _standardised(control, treatment, effect)
-    floor = studentised_tail(control, treatment, effect, side) / _SLACK
-    return max(_tail(side * statistic, side * skew), min(floor, 0.25))
+def _p_value(contrast: Contrast, null: _Null, side: int) -> float:
+    statistic, skew = _standardised(contrast, null)
+    tail, floor = 0.0, _two_part_tail(contrast, null, side)
+    for scale in contrast.skew_scales:
+        tail = max(tail, _tail(side * statistic, side * skew * scale))
+        floor = max(floor, _studentised(contrast.control, contrast.treatment, null, side, scale))
+    return max(tail, min(floor / _SLACK, 0.25))
 
 
-def studentised_tail(control: Estimate, treatment: Estimate, effect: float, side: int) -> float:
-    """Welch's, with the first-order effect of each variant's own skew taken out (Hall, 1992)."""
-    error = math.sqrt(control.variance + treatment.variance)
-    if not error**3 > 0:
+def _two_part_tail(contrast: Contrast, null: _Null, side: int) -> float:
+    """Of the logarithm of the means' ratio, with the variances of buyers times baskets."""
+    if not contrast.two_part:
         return 0.0
-    thirds = [(arm.cubes or 0.0) / arm.observations**3 for arm in (control, treatment)]
-    statistic, skew = side * effect / error, side * (thirds[1] - thirds[0]) / error**3
+    control, treatment = contrast.control.value, contrast.treatment.value * null.factor
+    # The shift goes to the better known mean, where it changes the logarithm's error least.
+    if contrast.two_part[0] < contrast.two_part[1]:
+        control += null.shift
+    else:
+        treatment -= null.shift
+    if min(control, treatment) <= 0:
+        return float(side * (treatment - control) < 0)
+    return upper_tail(side * math.log(treatment / control) / math.sqrt(sum(contrast.two_part)))
+
+
+def studentised_tail(control: Estimate, treatment: Estimate, side: int) -> float:
+    """Welch's, with the first-order effect of each variant's own skew taken out (Hall, 1992)."""
+    return _studentised(control, treatment, _Null(), side, 1.0)
+
+
+def _studentised(
+    control: Estimate, treatment: Estimate, null: _Null, side: int, skew_scale: float
+) -> float:
+    gap = null.gap(control, treatment)
+    if null.factor != 1:
+        treatment = treatment._replace(variance=treatment.variance * null.factor**2)
+    error = math.sqrt(effect_variance(control, treatment))
+    if not (error**3 > 0 and control.variance + treatment.variance > 0):
+        return 0.0
+    third = treatment.third * null.factor**3 - control.third
+    statistic, skew = side * gap / error, side * skew_scale * third / error**3
     bend = skew * statistic / 3
     # Hall's cubic goes flat on the short side, and would hide any effect there. A logarithm with
     # the same first terms keeps rising.

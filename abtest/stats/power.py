@@ -6,10 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from abtest.stats.distributions import upper_tail
+from abtest.stats.distributions import critical, upper_tail
 
+POWER = 0.8
 _GRID = 161
 _REACH = 6.0
+
+
+def detectable_errors(tail: float) -> float:
+    """The effect, in standard errors, that a test at this level finds with the usual power."""
+    return critical(tail) + critical(1 - POWER)
 
 
 def one_look(drift: float, bound: float, df: float = math.inf) -> float:

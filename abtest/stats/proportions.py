@@ -41,13 +41,19 @@ def smallest_expected(control: Rate, treatment: Rate) -> float:
     return min(pooled, 1 - pooled) * min(control.units, treatment.units)
 
 
+def pooled_variance(control: Rate, treatment: Rate) -> float:
+    """Of the difference, were the rates equal."""
+    pooled = _pooled(control, treatment)
+    return pooled * (1 - pooled) * (1 / control.units + 1 / treatment.units)
+
+
 def score(control: Rate, treatment: Rate, continuity: bool) -> Evidence | Untestable:
     """The pooled z test. Its intervals are Mee's (1984) and, for the lift, Koopman's (1984)."""
     pooled = _pooled(control, treatment)
     if pooled in (0, 1):
         return Untestable(f"{'every' if pooled else 'no'} unit converted in either variant")
     effect = treatment.value - control.value
-    error = math.sqrt(pooled * (1 - pooled) * (1 / control.units + 1 / treatment.units))
+    error = math.sqrt(pooled_variance(control, treatment))
 
     def distance(gap: float, base: float, rate: float, ratio: float = 1) -> float:
         """The statistic's size, when the null leaves this gap and fits these two rates."""

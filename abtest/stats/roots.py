@@ -1,6 +1,6 @@
 """Where a test's verdict flips, which is where its interval ends.
 
-scipy.optimize would do, but importing it costs more than a whole small run's statistics.
+scipy.optimize would do, but importing it after scipy.special adds 0.1 s to every run.
 """
 
 import math

@@ -39,6 +39,21 @@ class Sums(NamedTuple):
     def first_covariate(self) -> int:
         return 3 if self.is_ratio else 2
 
+    @property
+    def covariates(self) -> int:
+        return len(self.totals) - self.first_covariate
+
+    def plus(self, other: "Sums") -> "Sums":
+        """Over the observations of both, which must have one origin."""
+        return self._replace(
+            observations=self.observations + other.observations,
+            totals=self.totals + other.totals,
+            products=self.products + other.products,
+            cubes=None if self.cubes is None or other.cubes is None else self.cubes + other.cubes,
+            nonzero=None if self.nonzero is None else self.nonzero + (other.nonzero or 0),
+            largest=None,
+        )
+
 
 class RankSums(NamedTuple):
     """Two variants ranked together, ties sharing their mean rank. Pairs are control, treatment."""

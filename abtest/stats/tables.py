@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from abtest.stats.distributions import chi_square_critical, chi_square_tail, f_critical, f_tail
-from abtest.stats.evidence import Untestable
+from abtest.stats.evidence import Evidence, Untestable, without_sides
 from abtest.stats.summaries import Array, Sums
 
 
@@ -29,6 +29,10 @@ class ChiSquare(NamedTuple):
             return self.df * f_critical(alpha, self.df, self.df_denominator)
         return chi_square_critical(alpha, self.df)
 
+    @property
+    def evidence(self) -> Evidence:
+        return without_sides(self.p_value, self.statistic, self.df, self.critical_value)
+
 
 def expected_counts(observed: Array) -> Array:
     return np.outer(observed.sum(axis=1), observed.sum(axis=0) / max(observed.sum(), 1))
@@ -41,6 +45,27 @@ def independence(observed: Array, continuity: bool = False) -> ChiSquare | Untes
         return Untestable("a variant is empty, or all units are in one category")
     df = (rows - 1) * (columns - 1)
     return _pearson(observed, expected_counts(observed), df, continuity and df == 1)
+
+
+def independence_within(strata: Sequence[Array]) -> ChiSquare | Untestable:
+    """Cochran, Mantel and Haenszel's test of general association, over a table for each stratum."""
+    strata = [table for table in strata if table.sum() > 1]
+    if not strata:
+        return Untestable("a variant is empty")
+    observed = np.sum(strata, axis=0)
+    expected = np.sum([expected_counts(table) for table in strata], axis=0)
+    covariance = np.zeros((observed.size, observed.size))
+    for table in strata:
+        total = table.sum()
+        rows, columns = table.sum(axis=1) / total, table.sum(axis=0) / total
+        margins = (np.diag(shares) - np.outer(shares, shares) for shares in (rows, columns))
+        covariance += np.kron(*margins) * total**2 / (total - 1)
+    spreads, axes = np.linalg.eigh(covariance)
+    varies = spreads > max(1e-12 * spreads.max(), 1e-12)
+    if not varies.any():
+        return Untestable("a variant is empty, or all units are in one category")
+    gaps = (observed - expected).ravel() @ axes[:, varies]
+    return ChiSquare(float(gaps**2 @ (1 / spreads[varies])), int(varies.sum()), observed, expected)
 
 
 def goodness_of_fit(observed: Array, shares: Array) -> ChiSquare | Untestable:

@@ -41,7 +41,9 @@ def test_the_first_reason_gives_the_decision_and_the_size():
     reason = run(
         (44_700, 8502), (45_489, 8279), waive={"sample_ratio": "x"}
     ).recommendation.reasons[0]
-    assert reason == "Do not ship B. It lowers m by 4.3% (95% interval: 1.7% to 6.9% lower)."
+    assert (
+        reason == "Do not ship B. It lowers the m rate by 4.3% (95% interval: 1.7% to 6.9% lower)."
+    )
 
 
 @pytest.mark.parametrize(

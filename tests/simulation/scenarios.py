@@ -12,9 +12,10 @@ import numpy as np
 
 from abtest.decide.analysis import compare, recommend
 from abtest.decide.checks import run_checks
-from abtest.decide.choice import Sample
+from abtest.decide.choice import run_test
 from abtest.decide.looks import look_at
-from abtest.decide.stopping import Stage, stage_of
+from abtest.decide.samples import Method, Sample, Setting
+from abtest.decide.stopping import Allowance, stage_of
 from abtest.measure.measurements import (
     Assignment,
     Calendar,
@@ -25,7 +26,6 @@ from abtest.measure.measurements import (
 )
 from abtest.measure.orders import design_effect
 from abtest.spec.loader import load
-from abtest.stats.boundaries import SingleLook
 from abtest.stats.summaries import OrderStatistics, Sums
 
 DAYS, START = 28, date(2026, 3, 2)
@@ -113,16 +113,14 @@ def one_look(name, runs):
     """The shares of A/A tests that are falsely higher or lower, or whose interval covers 0."""
     keys, sizes, draw = ONE_LOOK[name]
     metric, random, seen = spec_of({"x": keys}).metrics["x"], np.random.default_rng(1), Counter()
-    stage = Stage("fixed", True, True, False, sum(sizes))
     for _ in range(runs):
         part = Slice({arm: draw(random, size) for arm, size in zip("AB", sizes, strict=True)})
         for arm in "AB" if metric.quantile else ():
             part.sums[arm], part.orders[arm] = part.sums[arm]
-        look = look_at(
-            Sample(metric, part, draw is _clustered), "A", "B", stage, SingleLook(), 0.05
-        )
+        sample = Sample(Method.of(metric, Setting(draw is _clustered)), part)
+        look = look_at(sample, ("A", "B"), run_test(sample, "A", "B"), Allowance(0.05, sum(sizes)))
         if look.comparison.decides and look.comparison.p_value < 0.05:
-            seen["higher" if look.direction > 0 else "lower"] += 1
+            seen["higher" if look.towards > 0 else "lower"] += 1
         seen["covers"] += look.effect_bounds[0] <= 0 <= look.effect_bounds[1]
     return {key: seen[key] / runs for key in ("higher", "lower", "covers")}
 

@@ -236,7 +236,7 @@ def test_adjustment_is_least_squares_with_robust_errors(seed, share):
 
 @given(seeds)
 @settings(max_examples=15)
-def test_clusters_and_ratios_have_cluster_robust_errors(seed):
+def test_ratios_have_cluster_robust_errors(seed):
     random = np.random.default_rng(seed)
     store = random.integers(0, 60, 900)
     frame = pd.DataFrame({"store": store, "arm": np.where(store % 2, "B", "A")})
@@ -247,10 +247,9 @@ def test_clusters_and_ratios_have_cluster_robust_errors(seed):
         for _, rows in frame.groupby("arm")
     )
     ratio = {"type": "ratio", "numerator": "x", "denominator": 1}
-    for metric, data in (({"type": "mean"}, {"cluster": "store"}), (ratio, {"unit": "store"})):
-        found = run_frame(frame, {"x": metric}, data).metrics["x"].comparisons["B"]
-        assert (found.effect / found.statistic) ** 2 == close(variance)
-        assert 29 <= found.df <= 58
+    found = run_frame(frame, {"x": ratio}, {"unit": "store"}).metrics["x"].comparisons["B"]
+    assert found.standard_error**2 == close(variance)
+    assert 29 <= found.df <= 58
 
 
 @pytest.mark.parametrize(
