@@ -7,8 +7,8 @@ import numpy as np
 from abtest.decide.doubts import OVERWHELMING
 from abtest.decide.samples import Match, Sample, rate_of
 from abtest.decide.tested import Tested
-from abtest.planner.levels import OTHER
 from abtest.metrics import tests
+from abtest.planner.levels import OTHER
 from abtest.result import CountTable
 from abtest.stats import strata, tables
 from abtest.stats.evidence import Untestable

@@ -88,7 +88,9 @@ def _cost(multiple: float, name: str, look: Look, phrases: Phrases) -> str:
     if len(daily) < 2:
         return words
     days = math.ceil(units / enrolled * ((max(daily) - min(daily)).days + 1))
-    return f"{words}, or {formatting.count(days + phrases.spec.window_days(name), 'day')} at this rate"
+    return (
+        f"{words}, or {formatting.count(days + phrases.spec.window_days(name), 'day')} at this rate"
+    )
 
 
 def _two_digits(amount: float) -> float:

@@ -11,8 +11,8 @@ from abtest.design.history import measure_history
 from abtest.design.sizing import Baseline, Design
 from abtest.errors import refusal
 from abtest.formatting import percent
-from abtest.quality.labels import named_variants
 from abtest.measure.measurements import Measurements
+from abtest.quality.labels import named_variants
 from abtest.result import Size, Stopping
 from abtest.spec.loader import load
 from abtest.spec.models import Metric, Spec
