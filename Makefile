@@ -9,6 +9,7 @@ report: .venv/.base
 	$(BIN)/abtest run
 
 test: .venv/.dev
+	command -v jq || { $(APT) update && $(APT) install -y jq; }
 	$(BIN)/pytest -q -n auto
 
 lint: .venv/.engines

@@ -109,6 +109,7 @@ class BigQueryDialect(server.ServerDialect):
 class BigQuery(Remote):
     dialect = BigQueryDialect()
     product, flavour = "BigQuery", "bigquery"
+    storing = ""  # However often a statement reads a column, it is billed for it once.
 
     def __init__(self, client: Any, loaded: LoadedSpec, key: KeyPath) -> None:
         self.client = client

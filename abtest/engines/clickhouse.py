@@ -9,7 +9,7 @@ from typing import Any
 from uuid import uuid4
 
 import clickhouse_connect
-from clickhouse_connect.driver.exceptions import OperationalError
+from clickhouse_connect.driver.exceptions import DatabaseError, OperationalError
 
 from abtest.engines import server
 from abtest.engines.address import address_of
@@ -54,6 +54,7 @@ _MEANING = {
     "max_ast_elements": 10**7,
     "max_expanded_ast_elements": 10**8,
 }
+_STORING = {"enable_materialized_cte": 1}
 _TIMEOUT_EXCEEDED, _TOO_MANY_BYTES = 159, 307
 
 
@@ -139,7 +140,19 @@ class ClickHouse(Remote):
             "log_comment": self._tag,
             "max_execution_time": loaded.spec.data.timeout.total_seconds(),
         }
+        # Before the version that it was tested on, this feature is too new to trust.
+        if client.min_version("26.12") and self._accepts(_STORING):
+            self._settings |= _STORING
+            self.storing = "MATERIALIZED"
         super().__init__(loaded, key)
+
+    def _accepts(self, settings: dict[str, int]) -> bool:
+        """A server may forbid what it calls experimental."""
+        try:
+            self.client.query("SELECT 1", settings=self._settings | settings)
+        except DatabaseError:
+            return False
+        return True
 
     def _execute(self, query: str) -> list[Any]:
         limit = {"max_bytes_to_read": self.budget.left} if self.budget.left else {}

@@ -3,16 +3,17 @@
 import re
 import socket
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from threading import TIMEOUT_MAX, Thread
 from typing import Any, Protocol, TypeVar
 
 from abtest.engines import server
-from abtest.engines.base import Engine
+from abtest.engines.base import Engine, with_shared
 from abtest.engines.queries import source_sql
-from abtest.errors import AbtestError, KeyPath, refusal
+from abtest.engines.stacking import Stack
+from abtest.errors import AbtestError, KeyPath, Problem
 from abtest.query.relation import Column, Relation, Row
 from abtest.spec.loader import LoadedSpec
 from abtest.spec.models import source_key
@@ -32,12 +33,19 @@ class Overdue(Exception):
     """Not a TimeoutError, which a driver may raise for its own reasons."""
 
 
+class Refused(AbtestError):
+    """The server said no to a statement, and can take another."""
+
+
 class Remote(Engine):
     """A subclass calls its driver, and need not catch what that raises."""
 
     product: str
     flavour: str
     """sqlglot's name for the engine's SQL."""
+
+    storing: str | None = None
+    """The keyword, if any, that makes a WITH query be read once. None if it never is."""
 
     def __init__(self, loaded: LoadedSpec, key: KeyPath) -> None:
         self.loaded, self.spec, self.key = loaded, loaded.spec, key
@@ -46,6 +54,17 @@ class Remote(Engine):
 
     def fetch(self, query: str) -> list[Row]:
         return server.plain_rows(self._run(lambda: self._execute(query), self.key))
+
+    def fetch_together(self, shared: Mapping[str, str], queries: Sequence[str]) -> list[list[Row]]:
+        if self.storing is None or not shared:
+            return super().fetch_together(shared, queries)
+        stack = Stack(queries, self.flavour)
+        if stack.is_possible:
+            try:
+                return stack.apart(self.fetch(with_shared(shared, stack.sql, self.storing)))
+            except Refused:
+                pass  # It may be too large or complex as a whole. Any other fault will come again.
+        return super().fetch_together(shared, queries)
 
     @abstractmethod
     def _execute(self, query: str) -> list[Any]:
@@ -64,7 +83,7 @@ class Remote(Engine):
         """What to say of an error that the driver raised."""
 
     def _refused(self, reason: str, key: KeyPath) -> AbtestError:
-        return refusal(f"{self.product} refused the query: {reason}", *key)
+        return Refused(Problem(f"{self.product} refused the query: {reason}", key))
 
     def _relation(self, name: str) -> Relation:
         key = source_key(name)

@@ -101,6 +101,7 @@ class SnowflakeDialect(server.ServerDialect):
 class Snowflake(Remote):
     dialect = SnowflakeDialect()
     product, flavour = "Snowflake", "snowflake"
+    storing = ""
 
     def __init__(self, connection: Any, loaded: LoadedSpec, key: KeyPath) -> None:
         self.connection = connection
@@ -157,6 +158,7 @@ def open_engine(loaded: LoadedSpec, url: str, key: KeyPath) -> Iterator[Engine]:
             schema=address.schema,
             application="abtest",
             login_timeout=server.CONNECT_SECONDS,
+            enable_server_session_keep_alive_auto_detection=False,
             session_parameters=_SESSION | own,
             **options,
         )

@@ -83,8 +83,27 @@ def tables(tenths=SINGLE):
         "mean": random.normal(20, 0.5, 30),
         "sd": random.normal(8, 0.3, 30),
     }
-    found = {"users": users, "exposures": exposures, "orders": orders, "daily": daily}
-    return {name: pa.table(columns) for name, columns in found.items()}
+    # By the half day, so that many of a user's events tie.
+    actors = random.integers(0, UNITS, 6000)
+    halves = random.integers(-2, 14, len(actors))
+    events = {
+        "user": actors,
+        "happened": pa.array(
+            [exposed[it] + timedelta(days=gap / 2) for it, gap in zip(actors, halves, strict=True)],
+            pa.timestamp("us", "UTC"),
+        ),
+        "kind": random.choice(["view", "view", "cart"], len(actors)),
+        "seconds": random.integers(1, 200, len(actors)),
+    }
+    payers = random.integers(0, UNITS, 1200)
+    invoices = {
+        "account": [users["account"][it] for it in payers],
+        "billed": [exposed[it].date() + timedelta(days=int(it % 9)) for it in payers],
+        "total": random.gamma(3, 10, len(payers)),
+    }
+    every = {"users": users, "exposures": exposures, "orders": orders, "daily": daily}
+    every |= {"events": events, "invoices": invoices}
+    return {name: pa.table(columns) for name, columns in every.items()}
 
 
 SPECS = {
@@ -181,5 +200,79 @@ SPECS = {
         data: {source: daily, variant: arm, count: so_far, time: day, cumulative: true}
         metrics:
           signup: {type: conversion, conversions: signups}
+    """,
+}
+
+_EVENTS = """
+        data: {source: exposures, unit: user, variant: arm, time: exposed%s}
+        tables:
+          orders: {source: orders, unit: buyer, time: ordered}
+          events: {source: events, time: happened}
+          users: {source: users}
+"""
+SPECS |= {
+    "a ramp": """
+        data: {source: users, unit: user, variant: arm, time: exposed}
+        variants:
+          phases:
+            - {start: 2026-03-23, split: {old: 1, it's new: 1, 'back\\slash ${env:HOME}': 1}}
+            - {start: 2026-03-29 14:00,
+               split: {old: 34, it's new: 33, 'back\\slash ${env:HOME}': 33}}
+        library:
+          clicked: {type: conversion}
+          score: {type: mean, value: score, covariates: [tenure]}
+          unused: {type: mean, value: no_such_column}
+        metrics:
+          clicked: {role: primary}
+          capped: {use: score, cap: p99}
+          per_visit: {type: ratio, numerator: price, denominator: visits}
+        segments:
+          tenure: {value: tenure, bins: [20, 50]}
+          price: price
+    """,
+    "windows and formulas": _EVENTS % ""
+    + """
+        library:
+          revenue: {type: mean, table: orders, value: amount, missing: zero, window: 7d}
+          refunded: {use: revenue, where: status = 'Refunded'}
+          sessions: {type: mean, table: events, per_unit: count, window: 7d}
+        metrics:
+          late: {type: conversion, table: events, window: {from: 2d, to: 5d}}
+          days: {type: mean, table: events, value: date(happened), per_unit: distinct, window: 7d}
+          kinds: {type: mean, table: events, value: kind, per_unit: distinct, window: 7d}
+          opening: {type: mean, table: events, value: seconds, per_unit: first, window: 7d}
+          closing: {type: mean, table: events, value: seconds, per_unit: last, window: 7d}
+          net: {type: mean, formula: revenue - refunded}
+          engaged: {type: conversion, formula: sessions >= 3}
+          per_session:
+            {type: ratio, numerator: {formula: revenue}, denominator: {formula: sessions}}
+          pros: {type: conversion, table: orders, window: 3d, among: users.plan = 'Pro'}
+    """,
+    "funnels and time": _EVENTS % ""
+    + """
+        metrics:
+          checkout:
+            type: funnel
+            table: events
+            window: 7d
+            steps:
+              viewed: kind = 'view'
+              again: kind = 'view'
+              carted: kind = 'cart'
+              paid: {table: orders}
+          wait: {type: time_to, table: orders, window: 5d}
+          spend:
+            {type: mean, table: orders, value: amount, missing: zero, window: 6d, periods: 2d,
+             covariates: auto}
+    """,
+    "who is enrolled": _EVENTS
+    % """, exclude: [staff],
+               trigger: {table: events, where: kind = 'view'}"""
+    + """
+          staff: {source: users, where: visits > 6}
+          invoices: {source: invoices, unit: account, via: users, time: billed}
+        metrics:
+          bought: {type: conversion, table: orders, window: 3d}
+          billed: {type: mean, table: invoices, value: total, window: 7d}
     """,
 }
