@@ -22,8 +22,7 @@ _GROUP_OF_VERDICT = {
     "no_effect": _NO_WINNER,
     "inconclusive": _NO_WINNER,
 }
-_MOST_URGENT_FIRST = ("Refused", "Stop", "Invalid")
-_MOST_ROWS_SHOWN = 12
+_ROWS_SHOWN = 12
 _NO_PLAN = "No plan"
 _NO_DAY = "9999"
 
@@ -42,6 +41,8 @@ class IndexRow(NamedTuple):
     warnings: Sequence[str] = ()
     dates: Sequence[str] = ()
     tags: Sequence[str] = ()
+    is_urgent: bool = False
+    """Whether it is refused, or is doing harm or collecting bad data right now."""
 
     @property
     def timing(self) -> list[str]:
@@ -59,35 +60,32 @@ class IndexGroup(NamedTuple):
 def index_rows(results: Iterable[Result], refusals: Mapping[str, str]) -> list[IndexRow]:
     """`refusals` holds the error of each spec whose latest run was refused."""
     by_name = {result.name: result for result in results}
-    names = sorted({*by_name, *refusals}, key=lambda name: (name.lower(), name))
-    names.sort(
-        key=lambda name: day_of(by_name[name]) or "" if name in by_name else "", reverse=True
-    )
-    rows = [_row(name, by_name.get(name), refusals.get(name)) for name in names]
+    rows = [_row(name, by_name.get(name), refusals.get(name)) for name in {*by_name, *refusals}]
+    days = {name: day_of(result) or "" for name, result in by_name.items()}
 
-    def place(row: IndexRow) -> tuple[int, int, str]:
-        word = row.status.text.split()[0]
-        urgency = _MOST_URGENT_FIRST.index(word) if word in _MOST_URGENT_FIRST else len(_GROUPS)
+    def place(row: IndexRow) -> tuple[int, bool, str]:
         end = _end_of(by_name[row.name]) if row.group == _RUNNING else None
-        return _GROUPS.index(row.group), urgency, end or _NO_DAY
+        return _GROUPS.index(row.group), not row.is_urgent, end or _NO_DAY
 
+    # Each sort keeps the order of the one before among its ties.
+    rows.sort(key=lambda row: (row.name.lower(), row.name))
+    rows.sort(key=lambda row: days.get(row.name, _NO_DAY), reverse=True)
     return sorted(rows, key=place)
 
 
 def groups_of(rows: Sequence[IndexRow]) -> list[IndexGroup]:
-    """What is running, or needs attention, is never folded away."""
+    """What is running or urgent is never folded away."""
     groups = []
     for heading in _GROUPS:
         if own := [row for row in rows if row.group == heading]:
-            is_whole = heading in (_ATTENTION, _RUNNING) and len(own) <= 5 * _MOST_ROWS_SHOWN
-            is_whole |= len(own) <= 1.5 * _MOST_ROWS_SHOWN
-            groups.append(IndexGroup(heading, own, len(own) if is_whole else _MOST_ROWS_SHOWN))
+            needed = sum(row.is_urgent or row.group == _RUNNING for row in own)
+            groups.append(IndexGroup(heading, own, max(needed, _ROWS_SHOWN)))
     return groups
 
 
 def _row(name: str, result: Result | None, error: str | None) -> IndexRow:
     if result is None:
-        return IndexRow(name, name, wording.REFUSED, error=error)
+        return IndexRow(name, name, wording.REFUSED, error=error, is_urgent=True)
     row = IndexRow(
         name,
         result.title or name,
@@ -98,7 +96,7 @@ def _row(name: str, result: Result | None, error: str | None) -> IndexRow:
         tags=result.tags,
     )
     if error:
-        return row._replace(progress="Report out of date", error=error)
+        return row._replace(progress="Report out of date", error=error, is_urgent=True)
     row = row._replace(
         status=wording.verdict_of(result),
         lift=_primary_lift(result),
@@ -117,7 +115,10 @@ def _row(name: str, result: Result | None, error: str | None) -> IndexRow:
             reason=f"{decision.note} {advice}" if decision.note else advice,
         )
     row = row._replace(reason=str(row.reason).removeprefix(f"{row.status.text}. "))
-    return row._replace(group=_ATTENTION) if wording.variants_to_stop(result) else row
+    if wording.variants_to_stop(result):
+        return row._replace(group=_ATTENTION, is_urgent=True)
+    is_live = bool(result.progress and not result.progress.complete)
+    return row._replace(is_urgent=is_live and row.group == _ATTENTION)
 
 
 def _warnings(result: Result) -> Iterator[str]:

@@ -27,6 +27,40 @@ def _counted(a, b, metric=None, labels="AB", **keys):
     }
 
 
+def _journeys(folder, random, size=6000):
+    """A ramp over an event log, with every kind of metric that has a chart of its own."""
+    day = random.uniform(0, 14, size)
+    is_new = random.random(size) < np.where(day < 7, 0.2, 0.5)
+    exposed = pd.Timestamp("2026-03-02") + pd.to_timedelta(day, "D").floor("s")
+    users = pd.DataFrame({"id": range(size), "arm": np.where(is_new, "new", "old"), "at": exposed})
+    users.to_csv(folder / "users.csv", index=False)
+    events, reached = [], users
+    for step, chance in {"view": 0.8, "cart": 0.5, "pay": 0.5}.items():
+        reached = reached[random.random(len(reached)) < chance + 0.06 * (reached["arm"] == "new")]
+        waits = pd.to_timedelta(random.exponential(1.5, len(reached)), "D").floor("s")
+        reached = reached.assign(at=reached["at"] + waits, event=step)
+        events.append(reached[["id", "at", "event"]])
+    pd.concat(events).to_csv(folder / "events.csv", index=False)
+    read = {"table": "events", "window": "9d"}
+    paid = read | {"where": "event = 'pay'"}
+    steps = {step: f"event = '{step}'" for step in ("view", "cart", "pay")}
+    worth = {"prior": {"sd": "10%"}, "impact": {"units_per_year": 2_000_000}}
+    phases = [
+        {"start": "2026-03-02", "split": {"old": 80, "new": 20}},
+        {"start": "2026-03-09", "split": {"old": 50, "new": 50}},
+    ]
+    return {
+        "data": {"path": "users.csv", "unit": "id", "variant": "arm", "time": "at"},
+        "tables": {"events": {"path": "events.csv", "time": "at"}},
+        "variants": {"control": "old", "phases": phases},
+        "metrics": {
+            "checkout": {"type": "funnel", "role": "primary", "steps": steps} | read | worth,
+            "wait": {"type": "time_to", "title": "Days to pay"} | paid,
+            "paid": {"type": "conversion", "periods": "3d"} | paid,
+        },
+    }
+
+
 def write_gallery(folder: Path):
     random, size = np.random.default_rng(7), 12_000
     arm = random.integers(0, 6, size)
@@ -56,6 +90,7 @@ def write_gallery(folder: Path):
         "different": _counted((500, 23), (500, 50), {"target": "10%"}),
         "keep_running": running,
         "wide": wide,
+        "journeys": _journeys(folder, random),
         "category": running | {"metrics": {"plan": {"type": "category"}}, "tags": ["pricing"]},
         "long": _counted((500, 23), (500, 50), None, [LONG, f"{LONG}2"], name=LONG, title=LONG),
         "hostile": _counted(
