@@ -17,6 +17,10 @@ from abtest.report.table import Table
 from abtest.result import Curve, Metric, Period, Result, Segment, Trend
 
 _MOST_CURVE_ROWS = 7
+_POOLED = (
+    " The split changed over time, and this chart pools all days. Where it disagrees with a "
+    "tested change, trust the test, which compares like days."
+)
 
 
 class Share(NamedTuple):
@@ -62,6 +66,8 @@ class Breakdown(NamedTuple):
 def breakdowns_of(result: Result, name: str) -> list[Breakdown]:
     metric = result.metrics[name]
     title = metric.title or name
+    is_ramp = any(comparison.values for comparison in metric.comparisons.values())
+    caveat = _POOLED if is_ramp else ""
     breakdowns = []
     if has_categories(metric):
         explanation = "The share of each variant's units in each category."
@@ -70,14 +76,14 @@ def breakdowns_of(result: Result, name: str) -> list[Breakdown]:
         explanation = (
             "Each bar is the share of all units that got this far, and only those shares are "
             "tested. The rates from step to step are not: the people who reach a step differ "
-            "between variants, so those rates compare different people."
+            f"between variants, so those rates compare different people.{caveat}"
         )
         blocks = tuple(_blocks(result, name, metric.steps).values())
         breakdowns.append(
             Breakdown(f"{title}: step by step", explanation, _funnel(metric), None, blocks, "Step")
         )
     if metric.curve and len(metric.curve.days) > 1 and any(metric.curve.shares.values()):
-        explanation = "The share of units that had got there, by days since their exposure."
+        explanation = f"The share of units that had got there, by days since exposure.{caveat}"
         breakdowns.append(Breakdown(f"{title}: how soon", explanation, curve=_curve(metric.curve)))
     if metric.periods:
         breakdowns.append(_periods(result, name))
@@ -178,4 +184,5 @@ def _trend(trend: Trend, variant: str, style: str) -> str:
     if trend.change is None:
         return opening
     change = wording.signed_with_range(trend.change, trend.change_ci, style, False)
+    change = change.replace(" pp", " points")
     return f"{opening} From the first period to the last, on the same units, it moves by {change}."

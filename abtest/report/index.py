@@ -122,6 +122,9 @@ def _row(name: str, result: Result | None, error: str | None) -> IndexRow:
 
 
 def _warnings(result: Result) -> Iterator[str]:
+    if not result.decision:
+        headline = result.recommendation.reasons[0]
+        yield from (stop for stop in wording.variants_to_stop(result).values() if stop != headline)
     for check in standing.checks_of(result):
         if check.is_alert:
             yield f"{check.name}: {check.message}"
@@ -153,7 +156,9 @@ def _dates(result: Result) -> list[str]:
 def _primary_lift(result: Result) -> str:
     """Of the variant that the row is about, on the primary that its verdict rests on most."""
     advice, harmful = result.recommendation, wording.variants_to_stop(result)
-    variant = shipped_variant(result) or next(iter(harmful), advice.variant)
+    variant = shipped_variant(result) or advice.variant
+    if harmful and advice.verdict == "keep_running":
+        variant = next(iter(harmful))
     candidates = [
         (metric.title or name, metric, comparison)
         for name, metric in result.metrics.items()

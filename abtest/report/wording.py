@@ -74,16 +74,22 @@ _GUARDRAILS = {
 
 def verdict_of(result: Result) -> Badge:
     """While the others run on, what there is to do is to stop the variants that do harm."""
-    if harmful := variants_to_stop(result):
-        return _STOP._replace(text=f"Stop {formatting.listing(harmful)}")
-    return VERDICTS[result.recommendation.verdict]
+    verdict = result.recommendation.verdict
+    if verdict == "keep_running" and (harmful := variants_to_stop(result)):
+        return _STOP._replace(text=f"Stop {formatting.listing(list(harmful))}")
+    return VERDICTS[verdict]
 
 
-def variants_to_stop(result: Result) -> list[str]:
+def variants_to_stop(result: Result) -> dict[str, str]:
+    """Each with the sentence that says so. A harmful variant that is already off has none."""
     advice = result.recommendation
-    if advice.verdict != "keep_running":
-        return []
-    return [name for name, verdict in advice.by_variant.items() if verdict == "do_not_ship"]
+    return {
+        name: reason
+        for name, verdict in advice.by_variant.items()
+        if verdict == "do_not_ship"
+        for reason in advice.reasons
+        if reason.startswith(f"{_STOP.text} {name}. ")
+    }
 
 
 def variant_verdicts(result: Result) -> dict[str, Badge]:
@@ -118,6 +124,8 @@ def title_of_test(name: str) -> str:
 
 
 def kind_of(metric: Metric) -> str:
+    if metric.curve:
+        return "average days until it happens"
     if metric.quantile is None:
         return metric.type.replace("_", " ")
     if metric.quantile == 0.5:

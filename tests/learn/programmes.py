@@ -16,7 +16,10 @@ from abtest.stats.boundaries import Sequential
 from abtest.stats.distributions import critical
 
 RATE, DAYS, FIRST_STOP, ALPHA = 0.1, 28, 7, 0.05
-SPEC = {"data": {}, "metrics": {"bought": {"type": "conversion", "conversions": "k"}}}
+SPEC = {
+    "data": {"variant": "arm"},
+    "metrics": {"bought": {"type": "conversion", "conversions": "k"}},
+}
 TRUTHS = {
     "normal": lambda random, size: random.normal(0, 0.03, size),
     "heavy": lambda random, size: np.clip(0.02 * random.standard_t(3, size), -0.9, 5),

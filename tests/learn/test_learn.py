@@ -62,7 +62,10 @@ def test_only_finished_valid_reports_of_one_definition_count(cli):
     reports, _ = programme(Scenario("normal", experiments=45), seed=0)
     save(reports[:40])
     before = learnt(cli)["metrics"]["bought"]
-    other = {"data": {}, "metrics": {"bought": {"type": "conversion", "window": "1d"}}}
+    other = {
+        "data": {"variant": "arm"},
+        "metrics": {"bought": {"type": "conversion", "window": "1d"}},
+    }
     save([with_verdict(reports[40], "invalid"), with_verdict(reports[41], "keep_running")])
     save([replace(reports[42], spec=other)])
     assert learnt(cli)["metrics"]["bought"] == before | {"defined_otherwise": 1}

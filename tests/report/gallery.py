@@ -27,6 +27,20 @@ def _counted(a, b, metric=None, labels="AB", **keys):
     }
 
 
+def _one_harmful_variant():
+    rows = [
+        {"v": variant, "day": f"2026-03-0{day}", "n": 1000, "k": conversions}
+        for day in range(2, 6)
+        for variant, conversions in {"A": 100, "B": 102, "C": 50}.items()
+    ]
+    return {
+        "data": {"variant": "v", "time": "day", "count": "n", "rows": rows},
+        "variants": {"control": "A"},
+        "plan": {"start": "2026-03-02", "units": 40_000},
+        "metrics": {"signup": {"type": "conversion", "conversions": "k"}},
+    }
+
+
 def _journeys(folder, random, size=6000):
     """A ramp over an event log, with every kind of metric that has a chart of its own."""
     day = random.uniform(0, 14, size)
@@ -90,6 +104,7 @@ def write_gallery(folder: Path):
         "different": _counted((500, 23), (500, 50), {"target": "10%"}),
         "keep_running": running,
         "wide": wide,
+        "stop": _one_harmful_variant(),
         "journeys": _journeys(folder, random),
         "category": running | {"metrics": {"plan": {"type": "category"}}, "tags": ["pricing"]},
         "long": _counted((500, 23), (500, 50), None, [LONG, f"{LONG}2"], name=LONG, title=LONG),

@@ -55,7 +55,7 @@ def metric_of(*comparisons, role="primary", pending=0, **fields):
     return replace(metric, **fields)
 
 
-def result_of(metrics, verdict="ship", by_variant=None, **fields):
+def result_of(metrics, verdict="ship", by_variant=None, headline="The headline.", **fields):
     by_variant = by_variant or {"B": verdict}
     result = Result(
         name="sample",
@@ -65,12 +65,15 @@ def result_of(metrics, verdict="ship", by_variant=None, **fields):
         correction="holm",
         stopping="fixed",
         stopping_note="This is one look.",
-        recommendation=Recommendation(verdict, "B", [], by_variant, ["The headline."]),
+        recommendation=Recommendation(verdict, "B", [], by_variant, [headline]),
         control="A",
         units=dict.fromkeys(["A", *by_variant], 1000),
         checks={},
         metrics=metrics,
-        spec={"data": {}, "metrics": {name: {"type": metrics[name].type} for name in metrics}},
+        spec={
+            "data": {"variant": "arm"},
+            "metrics": {name: {"type": metrics[name].type} for name in metrics},
+        },
     )
     return replace(result, **fields)
 
@@ -149,6 +152,7 @@ def features():
         {"checkout": checkout, "spend": spend, "wait": wait},
         "keep_running",
         {"B": "keep_running", "C": "do_not_ship"},
+        "Stop C. It halves Checkout.",
         name="features",
         progress=running(),
         units=dict.fromkeys("ABC", 2000),

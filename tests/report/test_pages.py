@@ -54,7 +54,7 @@ def stored(gallery, name):
         "54% of the step before",
         "those rates compare different people",
         "The effect of B fades. From the first period to the last, on the same units, it moves by "
-        "−4 pp (−6 pp to −2 pp)",
+        "−4 points (−6 points to −2 points)",
         "It is too early to say whether the effect of C fades",
         "The variants differ in sessions",
         "Times in orders carry no zone",
@@ -65,17 +65,33 @@ def test_every_finding_needs_no_click(read, phrase):
     assert phrase in read(samples.features(), unfolded=True)
 
 
+def test_a_real_ramp_shows_its_funnel_curve_and_periods(gallery, read):
+    result = stored(gallery, "journeys")
+    text = read(result, unfolded=True)
+    checkout = result.metrics["checkout"]
+    weighted = checkout.comparisons["new"].values
+    assert all(f"{100 * value:.4g}%" in text for value in weighted)
+    assert f"{100 * checkout.steps['cart'].groups['new'].value:.3g}%" in text
+    assert text.count("this chart pools all days") == 2
+    assert all(period.label in text for period in result.metrics["paid"].periods)
+
+
 def test_a_curve_is_also_given_as_numbers(read):
     assert f"{100 * 0.36 * (1 - 0.7**14):.1f}%" in read(samples.features())
 
 
-def test_a_harmful_variant_is_to_be_stopped():
-    view = ReportView(samples.features())
+def test_a_harmful_variant_is_to_be_stopped(gallery):
+    view = ReportView(stored(gallery, "stop"))
     assert view.verdict.text == "Stop C"
     assert [(name, badge.text) for name, badge in view.by_variant] == [
         ("B", "Keep running"),
         ("C", "Stop"),
     ]
+
+
+def test_a_harmful_variant_that_is_already_off_is_not_to_be_stopped_again():
+    result = result_of({}, "keep_running", {"B": "keep_running", "C": "do_not_ship"})
+    assert ReportView(result).verdict.text == "Keep running"
 
 
 def test_an_edit_after_the_decision_is_named(read):

@@ -21,7 +21,7 @@ def named(name, lift=0.05, verdict="ship", **fields):
 
 
 def shipped(result, **keys):
-    spec = {"data": {}, "metrics": {"bought": IMPACT | keys}}
+    spec = {"data": {"variant": "arm"}, "metrics": {"bought": IMPACT | keys}}
     return replace(result, spec=spec, decision=Decision(result.as_of, "shipped"))
 
 

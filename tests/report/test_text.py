@@ -50,7 +50,8 @@ def test_the_linked_chart_is_valid_xml(gallery):
 def test_the_index_puts_what_needs_attention_first(gallery):
     lines = (gallery[0] / "index.md").read_text("utf-8").splitlines()
     statuses = [line.split(" | ")[1] for line in lines if line.startswith("| ")]
-    assert statuses[1:3] == ["Refused", "Stop C"] and {*statuses[3:5]} == {"Invalid", "Do not ship"}
+    assert statuses[1:4] == ["Refused", "Stop C", "Stop C"]
+    assert {*statuses[4:6]} == {"Invalid", "Do not ship"}
 
 
 def test_a_result_displays_itself_in_a_notebook():
