@@ -135,7 +135,8 @@ def _download(store: Any, objects: Sequence[Any], scratch: Path, key: KeyPath) -
 def _parquet(store: Any, paths: Sequence[str]) -> Any:
     """None if the files' columns differ, which only the reader of local files can sort out."""
     parquet = dataset.ParquetFileFormat(
-        read_options=dataset.ParquetReadOptions(coerce_int96_timestamp_unit="us")
+        read_options=dataset.ParquetReadOptions(coerce_int96_timestamp_unit="us"),
+        default_fragment_scan_options=dataset.ParquetFragmentScanOptions(pre_buffer=False),
     )
     folders = _partition_columns(paths)
     fragments = [parquet.make_fragment(path, store) for path in paths]
