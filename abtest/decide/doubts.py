@@ -21,8 +21,12 @@ LEAST_EXPECTED = 5
 OVERWHELMING = 1e-4
 _MOST_WIDENING = 1.25
 """How much wider the cautious interval may be before the usual one is not believed."""
-_MOST_LEVERAGE = 0.35
+_MOST_LEVERAGE = 0.6
 """The share of a variant in one cluster up to which CR2 errors hold their level."""
+_MOST_SPREAD = 1.15
+"""How much more a small variant's baskets may vary than the large one's."""
+_TELLING = 0.1
+"""A p-value above this claims nothing, so it needs no doubt."""
 _TOO_RARE = "an expected count is under 5, too few for this test"
 
 
@@ -50,8 +54,10 @@ def of_means(
         return doubt
     if skew > TOO_SKEWED:
         return f"one or two extreme {_noun(sample.clustered)}s carry the metric; set a cap"
-    if allows_for_skew or skew <= SKEWED:
+    if skew <= SKEWED:
         return None
+    if allows_for_skew:
+        return _of_heavier_tail(match, contrast, evidence)
     relabelled = permutation.permutation(contrast)
     if (
         isinstance(relabelled, Evidence)
@@ -62,6 +68,21 @@ def of_means(
     return (
         f"the difference's skewness of {number(skew, 2)} misleads this test; "
         "name no test in the spec, and one that allows for it is used"
+    )
+
+
+def _of_heavier_tail(match: Match, contrast: Contrast, evidence: Evidence) -> str | None:
+    """A small variant with a long tail usually looks too low, as its largest values are missing."""
+    small = int(contrast.treatment.observations < contrast.control.observations)
+    looks_low = evidence.direction == (-1 if small else 1)
+    if not (contrast.two_part and looks_low and OVERWHELMING < evidence.p_two_sided < _TELLING):
+        return None
+    spreads = contrast.two_part.spreads
+    if spreads[small] <= _MOST_SPREAD * spreads[1 - small]:
+        return None
+    return (
+        f"the values of {match.names[small]} are more spread out, and it has too few to have "
+        "seen its largest; set a cap, or split more evenly"
     )
 
 
@@ -86,7 +107,6 @@ def against_target(
 def _of_leverage(arms: Sequence[Estimate], evidence: Evidence, clustered: bool) -> str | None:
     if clustered:
         few = [arm.effective for arm in arms if arm.leverage > _MOST_LEVERAGE]
-        few = few if any(arm.effective < 0.75 * arm.observations for arm in arms) else []
     else:
         few = [arm.effective for arm in arms if arm.effective < arm.observations / 2]
     if not (few and sum(arm.variance for arm in arms) > 0):

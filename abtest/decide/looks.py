@@ -99,7 +99,7 @@ def look_at(sample: Sample, pair: Pair, tested: Tested, allowance: Allowance) ->
             )
             look.effect_bounds = after[0] - before[1], after[1] - before[0]
         return look
-    look.doubt = _doubt(tested, evidence, allowance)
+    look.doubt = doubt_of(tested, evidence, allowance)
     why = f"{tested.why} It does not decide: {look.doubt}." if look.doubt else tested.why
     look.comparison = replace(
         comparison,
@@ -123,7 +123,7 @@ def reported(bounds: Bounds | None) -> Interval | None:
     return None if ends == (None, None) else ends
 
 
-def _doubt(tested: Tested, evidence: Evidence, allowance: Allowance) -> str | None:
+def doubt_of(tested: Tested, evidence: Evidence, allowance: Allowance) -> str | None:
     if is_too_early(tested, allowance):
         return _TOO_EARLY
     if tested.doubt or tested.bias <= _HARMLESS_BIAS:

@@ -292,7 +292,7 @@ class Reasons:
             elif needs_more_data(look) and not margin:
                 if case.wins:
                     loss = _loss_left(look, scale_of(look))
-                    yield f"The guardrail on {metric} needs more data before an early ship{loss}."
+                    yield f"An early ship needs more data on {metric}{loss}."
                 continue
             if not look.comparison.decides:
                 yield self._undecided(name, look)

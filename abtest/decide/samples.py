@@ -11,7 +11,7 @@ from abtest.spec.models import Metric
 from abtest.stats import strata
 from abtest.stats.adjustment import Adjusted, adjust
 from abtest.stats.clusters import with_cr2
-from abtest.stats.contrasts import Contrast, Layer, active_shares, two_part_variances
+from abtest.stats.contrasts import Contrast, Layer, active_shares, two_part_of
 from abtest.stats.estimates import Estimate, estimate
 from abtest.stats.proportions import Rate
 from abtest.stats.quantiles import Quantile
@@ -184,7 +184,7 @@ class Match:
             return contrast
         if self.sample.summary == "ratio":
             return contrast._replace(active=active_shares(*self.pooled))
-        two_part = two_part_variances(self.pooled, self.raw, (control, treatment))
+        two_part = two_part_of(self.pooled, self.raw, (control, treatment))
         return contrast._replace(two_part=two_part)
 
     @cached_property

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
 
-from abtest.decide.families import correct
+from abtest.decide.families import correct, needs_more_data
 from abtest.decide.looks import Look
 from abtest.decide.panels import Panel
 from abtest.decide.stopping import Stage, has_rows
@@ -41,7 +41,12 @@ class Case:
     @property
     def open_questions(self) -> Named:
         """Where harm is neither shown nor ruled out well enough to ship."""
-        return self.suspected_harms + self.guarded("unresolved")
+        too_early = [
+            (name, look)
+            for name, look in self.judged
+            if look.comparison.outcome != "better" and needs_more_data(look)
+        ]
+        return self.suspected_harms + too_early + self.guarded("unresolved")
 
     @property
     def suspected_harms(self) -> Named:

@@ -14,6 +14,7 @@ from abtest.result import Stopping
 from abtest.spec.models import Metric, Spec
 from abtest.stats import power, strata
 from abtest.stats.distributions import critical
+from abtest.stats.means import satterthwaite
 from abtest.stats.roots import crossing
 
 _USUAL_LOOKS, _MOST_LOOKS = 28, 60
@@ -122,9 +123,7 @@ class Design:
         correction = sum(1 / size for size in sizes) / 2 / error if has_yates else 0.0
         tail = self.alpha / 2 if metric.alternative == "two_sided" else self.alpha
         counts = [max(size / baseline.units_per_observation, 2) for size in sizes]
-        df = sum(1 / count for count in counts) ** 2 / sum(
-            1 / count**2 / (count - 1) for count in counts
-        )
+        df = satterthwaite([1 / count for count in counts], [count - 1 for count in counts])
         df = math.inf if baseline.is_binomial or metric.sigma else df
         if self.rule == "fixed":
             bound = critical(tail, df) * null_error / error + correction

@@ -39,7 +39,9 @@ def with_cr2(arm: Estimate, sums: Sums) -> Estimate:
 
     df = 1 / (concentration + max(load**2 - load_squares, 0.0))
     return arm._replace(
-        variance=float(corrected) / arm.observations**2, df=min(max(float(df), 1.0), arm.df)
+        variance=float(corrected) / arm.observations**2,
+        df=min(max(float(df), 1.0), arm.df),
+        concentration=concentration,
     )
 
 

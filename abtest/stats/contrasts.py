@@ -15,6 +15,15 @@ class Layer(NamedTuple):
     treatment: Estimate
 
 
+class TwoPart(NamedTuple):
+    """A mean of mostly zeros, as a share of buyers times their basket. Control, then treatment."""
+
+    variances: tuple[float, float]
+    """Each mean's variance over its square, were the variants' baskets of one shape."""
+    spreads: tuple[float, float]
+    """Each variant's own variance of baskets, over their mean's square."""
+
+
 class Contrast(NamedTuple):
     control: Estimate
     treatment: Estimate
@@ -23,8 +32,7 @@ class Contrast(NamedTuple):
     variance_removed: float = 0.0
     active: tuple[float, float] = (1.0, 1.0)
     """The share of each variant's observations that move its estimate. See `active_shares`."""
-    two_part: tuple[float, float] | None = None
-    """See `two_part_variances`."""
+    two_part: TwoPart | None = None
 
     @property
     def skew_scales(self) -> tuple[float, ...]:
@@ -51,14 +59,13 @@ def active_shares(control: Sums, treatment: Sums) -> tuple[float, float]:
     return totals[0] / size / control.observations, totals[1] / size / treatment.observations
 
 
-def two_part_variances(
+def two_part_of(
     groups: Sequence[Sums], raw: Sequence[Estimate], compared: Sequence[Estimate]
-) -> tuple[float, float] | None:
-    """Each compared mean's variance over its square, were the variants' baskets of one shape.
+) -> TwoPart | None:
+    """None unless the values look like amounts: some are zero, and none seems to be negative.
 
-    A mean of mostly zeros is a share of buyers times their basket. A small variant has often not
-    seen its largest baskets, and so understates their spread; the pooled spread does not. None
-    unless the values look like amounts: some are zero, and their moments show no negative ones.
+    A small variant has often not seen its largest baskets, and so understates their spread. The
+    pooled spread does not.
     """
     buyers = [sums.nonzero or 0.0 for sums in groups]
     if min(buyers) < 1 or not 2 < sum(buyers) < sum(sums.units for sums in groups):
@@ -73,15 +80,13 @@ def two_part_variances(
     if not min(owns):
         return None
     absent = [1 - count / sums.units for count, sums in zip(buyers, groups, strict=True)]
-    baskets = sum(
-        count * max(own - share, 0.0)
-        for count, own, share in zip(buyers, owns, absent, strict=True)
-    ) / (sum(buyers) - 2)
+    spreads = max(owns[0] - absent[0], 0.0), max(owns[1] - absent[1], 0.0)
+    baskets = (buyers[0] * spreads[0] + buyers[1] * spreads[1]) / (sum(buyers) - 2)
     control, treatment = (
         arm.variance / arm.value**2 * (share + baskets) / own
         for arm, share, own in zip(compared, absent, owns, strict=True)
     )
-    return (control, treatment) if control + treatment > 0 else None
+    return TwoPart((control, treatment), spreads) if control + treatment > 0 else None
 
 
 def _could_be_amounts(arm: Estimate) -> bool:

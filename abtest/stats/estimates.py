@@ -39,6 +39,8 @@ class Estimate(NamedTuple):
     """How many equal observations would pin the variance down as well as these unequal ones."""
     leverage: float = 0.0
     """The share of the denominator held by the observations that matter most to the variance."""
+    concentration: float = 0.0
+    """With clusters: the sum of their squared shares, which `variance` is expected to follow."""
 
     @property
     def third(self) -> float:

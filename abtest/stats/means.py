@@ -23,9 +23,18 @@ def welch(control: Estimate, treatment: Estimate) -> Evidence | Untestable:
 
 
 def welch_df(*arms: Estimate) -> float:
-    variance = sum(arm.variance for arm in arms)
+    df = satterthwaite([arm.variance for arm in arms], [arm.df for arm in arms])
+    if not all(arm.concentration for arm in arms):
+        return df
+    # A variant that a few clusters carry often understates its variance, and so its own weight.
+    return min(df, satterthwaite([arm.concentration for arm in arms], [arm.df for arm in arms]))
+
+
+def satterthwaite(variances: Sequence[float], dfs: Sequence[float]) -> float:
+    """The degrees of freedom of a sum of variances."""
+    total = sum(variances)
     # Shares of the variance, not its square, which underflows for tiny values.
-    return 1 / sum((arm.variance / variance) ** 2 / arm.df for arm in arms)
+    return 1 / sum((each / total) ** 2 / df for each, df in zip(variances, dfs, strict=True))
 
 
 def half_width(arms: Sequence[Estimate], cautious: bool) -> float:

@@ -126,14 +126,15 @@ def _two_part_tail(contrast: Contrast, null: _Null, side: int) -> float:
     if not contrast.two_part:
         return 0.0
     control, treatment = contrast.control.value, contrast.treatment.value * null.factor
+    variances = contrast.two_part.variances
     # The shift goes to the better known mean, where it changes the logarithm's error least.
-    if contrast.two_part[0] < contrast.two_part[1]:
+    if variances[0] < variances[1]:
         control += null.shift
     else:
         treatment -= null.shift
     if min(control, treatment) <= 0:
         return float(side * (treatment - control) < 0)
-    return upper_tail(side * math.log(treatment / control) / math.sqrt(sum(contrast.two_part)))
+    return upper_tail(side * math.log(treatment / control) / math.sqrt(sum(variances)))
 
 
 def studentised_tail(control: Estimate, treatment: Estimate, side: int) -> float:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from abtest.stats.distributions import critical, upper_tail
 from abtest.stats.evidence import Bounds, Evidence, Untestable, lift_error_of, lift_of
-from abtest.stats.means import CONSTANT, fieller
+from abtest.stats.means import CONSTANT, fieller, satterthwaite
 from abtest.stats.roots import crossing
 from abtest.stats.summaries import OrderStatistics
 
@@ -70,7 +70,7 @@ def quantile_test(control: Quantile | float, treatment: Quantile) -> Evidence | 
     effect = treatment.value - baseline
     # Welch's, with each variant's share of the variance taken from its size.
     shares = [1 / arm.effective_count for arm in arms]
-    df = sum(shares) ** 2 / sum(share**2 / arm.df for share, arm in zip(shares, arms, strict=True))
+    df = satterthwaite(shares, [arm.df for arm in arms])
 
     def control_reach(errors: float) -> float:
         return control.reach(errors) if isinstance(control, Quantile) else 0.0

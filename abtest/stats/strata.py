@@ -10,7 +10,7 @@ from itertools import zip_longest
 import numpy as np
 
 from abtest.stats.estimates import Estimate, total_of
-from abtest.stats.means import welch_df
+from abtest.stats.means import satterthwaite
 from abtest.stats.proportions import Rate, pooled_variance
 from abtest.stats.summaries import Array, Sums
 
@@ -36,9 +36,11 @@ def combined(weights: Sequence[float], parts: Sequence[Estimate]) -> Estimate:
     weighted = list(zip(weights, parts, strict=True))
     variance = sum(weight**2 * part.variance for weight, part in weighted)
     size = effective_size(weights, [part.observations for part in parts])
-    # Satterthwaite's, by the strata's sizes: their own variances are too noisy when they are small.
-    expected = [part._replace(variance=weight**2 / part.observations) for weight, part in weighted]
-    df = welch_df(*expected)
+    # By the strata's sizes, as their own variances are too noisy when they are small.
+    expected = [
+        weight**2 * (part.concentration or 1 / part.observations) for weight, part in weighted
+    ]
+    df = satterthwaite(expected, [part.df for part in parts])
     offset = sum(weight * part.minus(parts[0]) for weight, part in weighted) + parts[0].residue
     value = parts[0].value + offset
     third = sum(weight**3 * part.third for weight, part in weighted)
@@ -51,6 +53,7 @@ def combined(weights: Sequence[float], parts: Sequence[Estimate]) -> Estimate:
         squares=variance * size * df,
         cubes=None if parts[0].cubes is None else third * size**3,
         residue=offset - (value - parts[0].value),
+        concentration=sum(expected) if parts[0].concentration else 0.0,
         shared_variance=parts[0].shared_variance,
         loading=tuple(float(np.dot(weights, loading)) for loading in loadings),
     )

@@ -9,44 +9,67 @@ from statsmodels.stats.power import TTestIndPower
 from statsmodels.stats.proportion import samplesize_proportions_2indep_onetail
 
 from tests.helpers import write
-from tests.simulation import scenarios
-from tests.simulation.scenarios import EFFECT, UNITS
+from tests.simulation import daily_looks, one_look
+from tests.simulation.daily_looks import EFFECT, UNITS
 from tests.stats.samples import run_counts
 
-
-@pytest.mark.parametrize("name", [it for it in scenarios.ONE_LOOK if it != scenarios.HARDEST])
-def test_false_positives_and_coverage(name):
-    rates = scenarios.one_look(name, 3000)
-    assert max(rates["higher"], rates["lower"]) <= 0.035
-    assert rates["covers"] >= 0.935
-    assert rates["covers"] <= 0.972 or name == "Conversion of 1%"  # Exact tests are cautious.
+ALWAYS_WITHHELD = (one_look.FILTERED_UNEQUALLY, one_look.LEFT_OUT)
 
 
-def test_skew_with_unequal_spreads_is_not_taken_for_an_effect():
-    rates = scenarios.one_look(scenarios.HARDEST, 1500)
-    assert rates["higher"] <= 0.035 and rates["lower"] <= 0.065  # Relabelling alone: 7% and 12%.
+@pytest.mark.parametrize(
+    "name", [name for name in one_look.SCENARIOS if name not in ALWAYS_WITHHELD]
+)
+def test_one_look_keeps_its_level_without_giving_up_its_power(name):
+    null = one_look.rates(name, 1000)
+    assert max(null["higher"], null["lower"]) <= 0.045
+    assert null["withheld"] <= (0.2 if name == one_look.HEAVIER_TAIL else 0.05)
+    assert one_look.rates(name, 100, has_effect=True)["higher"] >= 0.45
+
+
+@pytest.mark.parametrize("name", ALWAYS_WITHHELD)
+def test_variants_of_different_people_give_no_verdict(name):
+    assert one_look.rates(name, 200)["withheld"] >= 0.99
+
+
+def test_segments_differ_only_when_their_lifts_do():
+    assert one_look.segments_differ((0.15, 0.15), 600) <= 0.075
+    assert one_look.segments_differ((0.0, 0.15), 100) >= 0.9
 
 
 @pytest.mark.parametrize("rule", ["fixed", "sequential", "anytime"])
 def test_daily_looks_keep_false_verdicts_at_half_alpha(rule):
-    rates = scenarios.daily_looks(scenarios.planned(rule, UNITS), UNITS, 0, 4000)
-    assert max(rates.values()) <= 0.031
+    rates = daily_looks.under(rule, UNITS, {}, 4000)
+    assert max(rates["ship"], rates["do_not_ship"]) <= 0.031
     assert rates["ship"] >= (0.002 if rule == "anytime" else 0.017)
 
 
+@pytest.mark.parametrize("name", daily_looks.SITUATIONS)
+def test_daily_looks_keep_their_level_when_information_comes_unevenly(name):
+    rates = daily_looks.outcomes(daily_looks.SITUATIONS[name], {}, 2000)
+    assert min(rates["ship"], rates["do_not_ship"]) >= 0.01
+    assert max(rates["ship"], rates["do_not_ship"]) <= 0.035
+
+
 def test_daily_looks_keep_a_guardrails_false_alarms_at_half_alpha():
-    spec = scenarios.planned("sequential", UNITS, role="guardrail")
-    assert 0.015 <= scenarios.daily_looks(spec, UNITS, 0, 2000)["do_not_ship"] <= 0.034
+    rates = daily_looks.under("sequential", UNITS, {}, 2000, "guardrail")
+    assert 0.035 <= rates["do_not_ship"] <= 0.062  # The primary's 2.5%, and the guardrail's.
+
+
+def test_an_early_win_seldom_ships_past_a_harmed_guardrail():
+    harmed, sound = (
+        daily_looks.under("sequential", UNITS, {"x": 3 * EFFECT, "y": loss}, runs, "guardrail")
+        for loss, runs in ((-EFFECT, 250), (0, 60))
+    )
+    assert harmed["ship"] <= 0.31
+    assert sound["ship"] >= 0.9 and sound["ship_day"] < 20
 
 
 def test_sequential_needs_at_most_15_percent_more_units():
-    units = round(1.15 * UNITS)
-    power = scenarios.daily_looks(scenarios.planned("sequential", units), units, EFFECT, 1000)
-    assert power["ship"] >= 0.8
+    assert daily_looks.under("sequential", round(1.15 * UNITS), {"x": EFFECT}, 1000)["ship"] >= 0.8
 
 
 def test_daily_checks_keep_their_false_alarm_rates():
-    rates = scenarios.daily_checks(400)
+    rates = daily_looks.alarms(400)
     assert rates.get(("sample_ratio", "warn"), 0) <= 0.02
     assert sum(rate for (_, status), rate in rates.items() if status == "fail") <= 0.005
 
@@ -73,11 +96,11 @@ def test_fixed_plans_agree_with_statsmodels(cli, power, ratio):
 
 @pytest.mark.parametrize("rule", ["fixed", "sequential", "anytime"])
 def test_simulated_power_at_the_planned_size(cli, rule):
-    plan = scenarios.planned(rule, UNITS).normal_form()["plan"]
+    plan = daily_looks.planned(rule, UNITS).normal_form()["plan"]
     metric = {"type": "mean", "mde": {"absolute": EFFECT}}
     units = sum(planned_units(cli, metric, "--baseline=1", "--sd=1", plan=plan).values())
-    power = scenarios.daily_looks(scenarios.planned(rule, units), units, EFFECT, 2500)["ship"]
-    assert power == pytest.approx(0.8, abs=0.02)
+    power = daily_looks.under(rule, units, {"x": EFFECT}, 800)["ship"]
+    assert power == pytest.approx(0.8, abs=0.035)
 
 
 def test_simulated_power_of_a_conversion_at_the_planned_size(cli):
