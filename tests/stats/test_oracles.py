@@ -7,6 +7,7 @@ import statsmodels.formula.api as smf
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy import integrate, optimize, stats
+from statsmodels.stats.meta_analysis import combine_effects, effectsize_2proportions
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.oneway import anova_oneway
 from statsmodels.stats.proportion import (
@@ -16,7 +17,9 @@ from statsmodels.stats.proportion import (
 )
 
 import abtest
+from abtest.stats.bootstrap import resampled_means
 from abtest.stats.multiplicity import adjusted
+from abtest.stats.summaries import Histogram
 from tests.helpers import run_frame
 from tests.stats.samples import arms, counts, frame_of, run_counts, seeds
 
@@ -266,3 +269,48 @@ def test_textbook_examples(name, statistic, p_value, critical, request):
     assert (found.statistic, found.p_value, found.critical_value) == pytest.approx(
         (statistic, p_value, critical), rel=2e-3
     )
+
+
+@given(seeds)
+@settings(max_examples=10)
+def test_segments_get_cochrans_q_of_their_log_ratios(seed):
+    random = np.random.default_rng(seed)
+    units = random.integers(2000, 9000, (2, 3))
+    won = random.binomial(units, [0.03, 0.1, 0.3])
+    rows = [
+        {"arm": "AB"[arm], "place": "pqr"[place], "n": n, "k": won[arm, place]}
+        for (arm, place), n in np.ndenumerate(units)
+    ]
+    metrics = {"x": {"type": "conversion", "conversions": "k"}}
+    result = run_frame(pd.DataFrame(rows), metrics, {"count": "n"}, segments="place")
+    effects = effectsize_2proportions(won[1], units[1], won[0], units[0], statistic="rr")
+    oracle = combine_effects(*effects).test_homogeneity()
+    test = result.metrics["x"].heterogeneity["place"]["B"]
+    assert (test.statistic, test.p_value) == close((oracle.statistic, oracle.pvalue), 1e-7)
+
+
+@pytest.mark.parametrize(("mean", "sd"), [(0.0, 0.03), (-0.02, 0.1)])
+def test_a_prior_gives_the_posterior_of_bayes_rule(mean, sd):
+    random = np.random.default_rng(5)
+    a, b = random.normal(20, 12, 3000), random.normal(20.6, 15, 2000)
+    resampled = [random.choice(arm, (4000, len(arm))).mean(axis=1) for arm in (a, b)]
+    error, lift = np.std(resampled[1] / resampled[0]), b.mean() / a.mean() - 1
+    lifts = np.linspace(-0.5, 0.5, 200_001)
+    density = stats.norm.pdf(lifts, mean, sd) * stats.norm.pdf(lift, lifts, error)
+    density /= density.sum()
+    keys = {"prior": {"mean": mean, "sd": sd}, "impact": {"units_per_year": 1000}}
+    comparison = mean_of(a, b, **keys).comparisons["B"]
+    assert comparison.chance_to_win == pytest.approx(density[lifts > 0].sum(), abs=0.01)
+    assert comparison.expected_lift == pytest.approx(density @ lifts, abs=5e-4)
+    ends = lifts[np.searchsorted(density.cumsum(), [0.025, 0.975])]
+    assert comparison.expected_lift_ci == pytest.approx(tuple(ends), abs=1.5e-3)
+    assert comparison.yearly_impact == close(comparison.expected_lift * a.mean() * 1000)
+
+
+@pytest.mark.parametrize("units", [12, 2000, 10**7])
+def test_resampled_means_have_the_bootstraps_spread(units):
+    counts, values = units * np.array([0.5, 0.25, 0.25]), np.array([0.0, 1, 4])
+    draws = resampled_means(Histogram(counts, values, np.zeros(3)), "A")
+    error = np.sqrt(np.cov(values, aweights=counts, ddof=0) / units)
+    assert draws.mean() == pytest.approx(1.25, abs=0.04 * error)
+    assert draws.std() == pytest.approx(error, rel=0.03)
