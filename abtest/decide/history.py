@@ -33,8 +33,12 @@ def with_history(
     if not (spec.plan and as_of):
         return cases
     harms = _reported_harms(spec, metrics, previous, as_of)
+    # An earlier `ship` is of interest only where it has lapsed.
+    only_losses = spec.variants.compare == "control" and all(
+        case.verdict(stage) == "ship" for case in cases
+    )
     could_ship: dict[str, date] = {}
-    for day, earlier_cases, is_whole in _earlier_cases(spec, measured, metrics, as_of):
+    for day, earlier_cases, is_whole in _earlier_cases(spec, measured, metrics, as_of, only_losses):
         for case in earlier_cases:
             _note_harms(harms, case, day)
             if is_whole and case.verdict(stage.on(day)) == "ship":
@@ -56,7 +60,11 @@ def _note_harms(harms: _Harms, case: Case, day: date) -> None:
 
 
 def _earlier_cases(
-    spec: Spec, measured: Measurements, metrics: Mapping[str, MetricAnalysis], as_of: date
+    spec: Spec,
+    measured: Measurements,
+    metrics: Mapping[str, MetricAnalysis],
+    as_of: date,
+    only_losses: bool,
 ) -> Iterator[tuple[date, list[Case], bool]]:
     """For each day on which a bound may have been crossed, and whether no metric was missing."""
     deciding = [metrics[name] for name in spec.deciding]
@@ -67,7 +75,7 @@ def _earlier_cases(
     }
     for day in sorted(day for day in days if day < as_of):
         panels = {analysis.name: panel for analysis in deciding if (panel := analysis.on(day))}
-        if any(panel.could_conclude() for panel in panels.values()):
+        if any(panel.could_conclude(only_losses) for panel in panels.values()):
             conclude_deciding(spec, measured, panels)
             yield day, cases_of(spec, measured, panels), len(panels) == len(deciding)
 

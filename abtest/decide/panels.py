@@ -69,13 +69,16 @@ class Panel:
         self._guard(look)
         return look
 
-    def could_conclude(self) -> bool:
+    def could_conclude(self, only_losses: bool) -> bool:
         """Whether any comparison is near enough to its bound to be worth its intervals."""
         for pair in self.pairs.values():
-            evidence, allowance = self.tested(pair).evidence, self.allowance_for(pair)
-            if (
-                isinstance(evidence, Evidence)
-                and allowance.two_sided(evidence) < 3 * allowance.alpha
-            ):
+            evidence = self.tested(pair).evidence
+            if not isinstance(evidence, Evidence):
+                continue
+            if only_losses and evidence.direction * self.sample.metric.good > 0:
+                continue
+            allowance = self.allowance_for(pair)
+            # A one-sided test concludes at twice alpha, and an exact test's sides may be unequal.
+            if allowance.two_sided(evidence) < 3 * allowance.alpha:
                 return True
         return False

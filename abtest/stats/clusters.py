@@ -29,8 +29,8 @@ def with_cr2(arm: Estimate, sums: Sums) -> Estimate:
     concentration = float(to_share @ sums.products[:size, :size] @ to_share)
 
     if (other_squares := arm.squares - float(squares.sum())) > _ROUNDING * arm.squares:
-        weighted = float(sums.cubes @ to_share @ to_deviation @ to_deviation - shares @ squares)
-        corrected += other_squares / (1 - _as_leverage(weighted / other_squares))
+        weighted = sums.cubes @ to_share @ to_deviation @ to_deviation - shares @ squares
+        corrected += other_squares / (1 - _as_leverage(float(weighted) / other_squares))
     if (other_concentration := concentration - float(shares @ shares)) > _ROUNDING * concentration:
         cubed = sums.cubes @ to_share @ to_share @ to_share - np.sum(shares**3)
         leverage = _as_leverage(cubed / other_concentration)

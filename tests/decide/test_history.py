@@ -27,12 +27,16 @@ def run(conversions, metrics=None, plan=PLAN, kept=500):
 @pytest.mark.parametrize("plan", [PLAN, {"start": "2026-03-02", "end": "2026-03-29"}])
 def test_harm_stands_from_the_day_that_it_was_first_reported(plan):
     counts = [70] * 10 + [160] * 5
-    verdicts = [run({"B": counts[:days]}, plan=plan).recommendation.verdict for days in range(1, 11)]
+    verdicts = [
+        run({"B": counts[:days]}, plan=plan).recommendation.verdict for days in range(1, 11)
+    ]
     first = f"2026-03-{2 + verdicts.index('do_not_ship'):02}"
     later = run({"B": counts}, plan=plan)
     comparison = later.metrics["m"].comparisons["B"]
     assert (comparison.effect, comparison.harm_since) == (0, first)
-    assert later.recommendation.verdict == "do_not_ship" and first in later.recommendation.reasons[0]
+    assert (
+        later.recommendation.verdict == "do_not_ship" and first in later.recommendation.reasons[0]
+    )
 
 
 def test_a_dip_that_crossed_no_bound_is_forgotten():
@@ -40,12 +44,20 @@ def test_a_dip_that_crossed_no_bound_is_forgotten():
 
 
 def test_harm_to_a_quantile_stands_through_the_last_report(cli):
-    frame = pd.DataFrame({"arm": list("AB") * 1500, "x": np.random.default_rng(0).normal(9, 1, 3000)})
+    frame = pd.DataFrame(
+        {"arm": list("AB") * 1500, "x": np.random.default_rng(0).normal(9, 1, 3000)}
+    )
     frame["day"] = np.where(frame.index < 1500, "2026-03-02", "2026-03-03")
     frame["x"] += (frame.arm == "B") * np.where(frame.index < 1500, -1, 1)
     frame.to_csv("d.csv", index=False)
-    spec = {"data": {"path": "d.csv", "variant": "arm", "time": "day"}, "variants": {"control": "A"}}
-    spec |= {"plan": {"start": "2026-03-02"}, "metrics": {"x": {"type": "quantile", "quantile": 0.5}}}
+    spec = {
+        "data": {"path": "d.csv", "variant": "arm", "time": "day"},
+        "variants": {"control": "A"},
+    }
+    spec |= {
+        "plan": {"start": "2026-03-02"},
+        "metrics": {"x": {"type": "quantile", "quantile": 0.5}},
+    }
     write("t.yaml", yaml.safe_dump(spec))
     cli("run", "t.yaml", "--as-of", "2026-03-02")
     assert "on 2026-03-02. That stands" in " ".join(cli("run", "t.yaml")[1].split())

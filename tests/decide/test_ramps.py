@@ -17,7 +17,11 @@ TENTH, HALF = {"A": 4500, "B": 500}, {"A": 2500, "B": 2500}
 def weeks(*splits, **lifts):
     rows = [
         {"day": pd.Timestamp("2026-03-02") + pd.Timedelta(days=7 * week + day), "arm": arm}
-        | {"n": units, "k": round(units * 0.04 * (week + 1) * lifts.get(arm, 1)), "place": "pq"[day % 2]}
+        | {
+            "n": units,
+            "k": round(units * 0.04 * (week + 1) * lifts.get(arm, 1)),
+            "place": "pq"[day % 2],
+        }
         for week, split in enumerate(splits)
         for day in range(7)
         for arm, units in split.items()
@@ -47,7 +51,9 @@ def test_a_ramp_is_no_effect_anywhere_in_the_report(keys):
     assert result.recommendation.verdict == "inconclusive"
 
 
-@pytest.mark.parametrize("keys", [DECLARED, WAIVED, DECLARED | {"plan": {"start": "2026-03-02", "units": 90_000}}])
+@pytest.mark.parametrize(
+    "keys", [DECLARED, WAIVED, DECLARED | {"plan": {"start": "2026-03-02", "units": 90_000}}]
+)
 def test_a_real_gain_ships_under_a_ramp(keys):
     result = run_frame(weeks(TENTH, HALF, B=1.25), RATE, DATA, **keys)
     assert result.metrics["m"].comparisons["B"].lift == pytest.approx(0.25)

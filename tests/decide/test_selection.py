@@ -53,7 +53,9 @@ def test_a_covariate_that_the_treatment_moved_is_dropped_and_the_others_stay(fra
     adjustment = result.metrics["m"].adjustment
     assert (adjustment.unbalanced, list(adjustment.coefficients)) == (["sessions"], ["keen"])
     assert abs(result.metrics["m"].comparisons["B"].effect) < 0.05
-    assert result.checks["balance"].status == "warn" and "sessions" in result.checks["balance"].message
+    assert (
+        result.checks["balance"].status == "warn" and "sessions" in result.checks["balance"].message
+    )
 
 
 @pytest.mark.parametrize(

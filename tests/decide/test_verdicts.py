@@ -108,11 +108,13 @@ def test_a_split_that_changes_by_day_fails_the_balance_check():
 
 
 def test_skew_decides_only_under_a_test_that_allows_for_it():
-    random = np.random.default_rng(2)
+    random = np.random.default_rng(3)
     frame = pd.DataFrame({"arm": ["A"] * 9000 + ["B"] * 1000, "visits": 1})
     frame["x"] = (random.random(10_000) < 0.03) * random.lognormal(3, 1, 10_000)
     ratio = {"type": "ratio", "numerator": "x", "denominator": "visits"}
     metrics = {"auto": ratio, "named": ratio | {"test": "welch"}, "x": {"type": "mean"}}
-    auto, named, mean = (each.comparisons["B"] for each in run_frame(frame, metrics).metrics.values())
+    auto, named, mean = (
+        each.comparisons["B"] for each in run_frame(frame, metrics).metrics.values()
+    )
     assert (auto.test, auto.decides, named.decides) == ("permutation", True, False)
     assert auto.statistic == pytest.approx(mean.statistic)

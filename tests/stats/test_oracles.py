@@ -283,7 +283,7 @@ def test_segments_get_cochrans_q_of_their_log_ratios(seed):
     ]
     metrics = {"x": {"type": "conversion", "conversions": "k"}}
     result = run_frame(pd.DataFrame(rows), metrics, {"count": "n"}, segments="place")
-    effects = effectsize_2proportions(won[1], units[1], won[0], units[0], statistic="rr")
+    effects = effectsize_2proportions(won[1], units[1], won[0], units[0], statistic="risk-ratio")
     oracle = combine_effects(*effects).test_homogeneity()
     test = result.metrics["x"].heterogeneity["place"]["B"]
     assert (test.statistic, test.p_value) == close((oracle.statistic, oracle.pvalue), 1e-7)

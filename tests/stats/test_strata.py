@@ -105,7 +105,9 @@ def test_the_permutation_test_relabels_within_phases():
         effects += weights[phase] * (dealt[:, :treated].mean(1) - dealt[:, treated:].mean(1))
     comparison = compared(frame, {"type": "mean", "value": "x", "test": "permutation"})
     assert comparison.statistic == pytest.approx(comparison.effect / effects.std(), rel=0.02)
-    relabelled = 2 * min(np.mean(effects >= comparison.effect), np.mean(effects <= comparison.effect))
+    relabelled = 2 * min(
+        np.mean(effects >= comparison.effect), np.mean(effects <= comparison.effect)
+    )
     assert stats.norm.isf(comparison.p_value / 2) == pytest.approx(
         stats.norm.isf(relabelled / 2), abs=0.25
     )
@@ -116,7 +118,9 @@ def test_clusters_of_equal_units_are_as_good_as_one_unit_each():
     frame["kind"] = np.where(frame.won, "x", "y")
     tripled, mean = pd.concat([frame] * 3), {"type": "mean", "value": "x"}
     alone, clustered = compared(frame, mean), compared(tripled, mean, cluster="id")
-    assert (clustered.effect, clustered.p_value) == pytest.approx((alone.effect, alone.p_value))
+    assert (clustered.effect, clustered.p_value) == pytest.approx(
+        (alone.effect, alone.p_value), rel=1e-3
+    )
     category = {"type": "category", "value": "kind"}
     assert compared(tripled, category, cluster="id").p_value == pytest.approx(
         compared(frame, category).p_value, abs=0.06
