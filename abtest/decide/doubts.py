@@ -67,7 +67,7 @@ def of_means(
         return None
     return (
         f"the difference's skewness of {number(skew, 2)} misleads this test; "
-        "name no test in the spec, and one that allows for it is used"
+        "let abtest pick the test"
     )
 
 

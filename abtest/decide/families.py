@@ -57,14 +57,15 @@ def needs_more_data(look: Look) -> bool:
     if allowance.is_final or not (evidence and evidence.standard_error):
         return False
     tail = allowance.alpha / 2
-    least_gain = evidence.effect * look.metric.good / evidence.standard_error - critical(tail)
+    # Half the tail, as a loss gets a chance to slip through on every day.
+    least_gain = evidence.effect * look.metric.good / evidence.standard_error - critical(tail / 2)
     return least_gain <= -detectable_errors(tail) * math.sqrt(allowance.fraction)
 
 
 def _guardrail_status(look: Look) -> GuardrailStatus:
     margin = look.metric.margin
     if is_inside_margin(look):
-        # Past a cap, a loss within the margin is as acceptable as one below it.
+        # An uncapped loss is acceptable too, if it is inside the margin.
         is_hidden = look.uncapped and look.cap_hides_harm and not is_inside_margin(look.uncapped)
         return "unresolved" if is_hidden else "passed"
     if look.comparison.outcome == "worse":

@@ -33,7 +33,7 @@ def with_cr2(arm: Estimate, sums: Sums) -> Estimate:
         corrected += other_squares / (1 - _as_leverage(float(weighted) / other_squares))
     if (other_concentration := concentration - float(shares @ shares)) > _ROUNDING * concentration:
         cubed = sums.cubes @ to_share @ to_share @ to_share - np.sum(shares**3)
-        leverage = _as_leverage(cubed / other_concentration)
+        leverage = _as_leverage(float(cubed) / other_concentration)
         load += other_concentration / (1 - leverage)
         load_squares += other_concentration * (leverage / (1 - leverage)) ** 2
 
@@ -46,4 +46,4 @@ def with_cr2(arm: Estimate, sums: Sums) -> Estimate:
 
 
 def _as_leverage(share: float) -> float:
-    return min(max(float(share), 0.0), _MOST_LEVERAGE)
+    return min(max(share, 0.0), _MOST_LEVERAGE)

@@ -72,7 +72,7 @@ def test_a_ship_that_has_lapsed_says_so():
 @pytest.mark.parametrize("role", ["guardrail", "primary"])
 @pytest.mark.parametrize(
     ("days", "kept", "verdict"),
-    [(9, 490, "keep_running"), (9, 500, "keep_running"), (9, 520, "ship"), (16, 500, "ship")],
+    [(9, 490, "keep_running"), (9, 500, "keep_running"), (9, 520, "ship"), (19, 500, "ship")],
 )
 def test_an_early_win_waits_until_a_second_metric_is_known_well_enough(role, days, kept, verdict):
     second = {"kept": RATE | {"conversions": "kept", "role": role}}

@@ -106,3 +106,20 @@ def test_planning_counts_the_ramp(cli):
     # The first week's 35,000 units are worth 4 x 0.9 x 0.1 of as many on an even split.
     extra = needed(phases(TENTH, HALF)) - needed({"control": "A", "split": HALF})
     assert extra == pytest.approx(35_000 * 0.64, abs=10)
+
+
+def test_planning_counts_covariates_and_calibration_takes_phases(cli):
+    random = np.random.default_rng(1)
+    frame = weeks({"A": 180, "B": 20}, {"A": 100, "B": 100})
+    frame = frame.loc[frame.index.repeat(frame.n)]
+    before = random.normal(size=len(frame))
+    frame.assign(before=before, x=before + random.normal(9, 1, len(frame))).to_csv("d.csv")
+    mean = {"type": "mean", "value": "x", "mde": "1%"}
+    metrics = {"plain": mean, "adjusted": mean | {"covariates": "before"}}
+    data = {"path": "d.csv", "variant": "arm", "time": "day"}
+    write("spec.yaml", yaml.safe_dump({"data": data, "metrics": metrics} | DECLARED))
+    plans = json.loads(cli("plan", "spec.yaml", "--daily-units=1", "--json")[1])["metrics"]
+    assert plans["adjusted"]["variance_removed"] == pytest.approx(0.5, abs=0.04)
+    assert plans["adjusted"]["units"] / plans["plain"]["units"] == pytest.approx(0.5, abs=0.04)
+    calibrated = json.loads(cli("calibrate", "spec.yaml", "--splits=200", "--json")[1])["metrics"]
+    assert [metric["status"] for metric in calibrated.values()] == ["ok", "ok"]

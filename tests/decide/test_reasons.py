@@ -87,3 +87,12 @@ def test_an_inconclusive_result_says_how_many_units_and_days_it_would_take():
     # 4 (1.96 + 0.84)² p (1 - p) / 0.01² units, at p = 0.1025 and 400 a day.
     assert "10% in m takes about 29,000 units, or 73 days" in reasons[-1]
     assert not re.search(r"`|mde|\de-\d", " ".join(reasons))
+
+
+def test_a_funnels_steps_are_over_all_units():
+    steps = {"ordered": "amount > 0", "large": "amount > 1000"}
+    funnel = {"type": "funnel", "table": "orders", "window": "7d", "steps": steps}
+    result = shop({"m": REVENUE | {"window": "7d", "role": "primary"}, "path": funnel}, [0])
+    groups = [step.groups["B"] for step in result.metrics["path"].steps.values()]
+    assert [(group.n, group.value) for group in groups] == [(200, 1), (200, 0)]
+    assert result.recommendation.verdict == "inconclusive"

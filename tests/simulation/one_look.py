@@ -5,6 +5,7 @@ Each draw takes a generator and the factor by which B's true value differs from 
 
 from collections import Counter
 from collections.abc import Callable
+from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +15,20 @@ from abtest.decide.looks import doubt_of
 from abtest.decide.metrics import MetricAnalysis
 from abtest.decide.overall import effects_alike
 from abtest.decide.stopping import Stage
-from abtest.measure.measurements import Assignment, Calendar, Measurements, MetricData, Term
+from abtest.measure.measurements import (
+    Assignment,
+    Calendar,
+    Measurements,
+    MetricData,
+    Slice,
+    Stratum,
+    Term,
+)
 from abtest.stats.evidence import Evidence
 from tests.simulation.measured import (
     CONVERSION,
     MEAN,
+    START,
     counted,
     in_phases,
     order_of,
@@ -39,6 +49,7 @@ class Scenario(NamedTuple):
     metric: dict = MEAN
     clustered: bool = False
     unordered: int = 0
+    is_waived: bool = False
 
 
 def two_arms(sizes, draw, lift, *more, treated=None, **keys):
@@ -62,6 +73,20 @@ def ramp(sizes, draw, lift, *more, **keys):
         )
 
     return Scenario(f"{np.sum(sizes):,}", phases, lift, *more, **keys)
+
+
+def waived_ramp(draw, lift, *more):
+    """Over 14 days, B goes from a twentieth to a half, as the metric doubles in both variants."""
+
+    def days(random, factor):
+        strata = {}
+        for day, share in enumerate(np.linspace(0.05, 0.5, 14)):
+            treated, level = random.binomial(700, share), 1 + day / 13
+            arms = draw(random, 700 - treated, level), draw(random, treated, level * factor)
+            strata[Stratum(0, START + timedelta(days=day))] = slice_of(*arms)
+        return Slice(in_phases(list(strata.values())).sums, strata=strata)
+
+    return Scenario("9,800", days, lift, *more, is_waived=True)
 
 
 def conversions(rate):
@@ -222,6 +247,8 @@ SCENARIOS = {
     "Ramp, adjusted revenue": ramp(((9000, 1000), (2000, 500)), _regulars, 0.12),
     "Ramp, order value": ramp(((18_000, 2000), (4000, 1000)), _order_value, 0.4, RATIO),
     "Ramp, clusters": ramp(((90, 10), (30, 30)), _stores(0.8), 0.05, clustered=True),
+    "Waived ramp, conversion": waived_ramp(conversions(0.04), 0.3, CONVERSION),
+    "Waived ramp, revenue": waived_ramp(revenue(0.05), 0.6),
     "A filter that keeps half of each variant": Scenario("2,000 + 2,000", _filtered(0.5), 0.025),
     FILTERED_UNEQUALLY: Scenario("2,000 + 2,000", _filtered(0.4), 0.025),
     "Units in two variants, kept in their first": Scenario(
@@ -234,6 +261,9 @@ SCENARIOS = {
 def _analysis(spec, data, unordered=0):
     units = {arm: sums.units for arm, sums in data.total.sums.items()}
     assignment = Assignment(units, unordered, unordered=unordered)
+    if spec.waive.balance:
+        days = data.total.strata.values()
+        assignment.by_day = np.array([[day.sums[arm].units for day in days] for arm in "AB"])
     measured = Measurements(["A", "B"], "A", units, assignment, Calendar(), {"x": data})
     stage = Stage("fixed", True, True, False, sum(units.values()))
     return MetricAnalysis(spec, "x", measured, stage, setting_of(spec, measured, stage))
@@ -244,7 +274,8 @@ def rates(name, runs, has_effect=False):
     scenario, random, seen = SCENARIOS[name], np.random.default_rng(1), Counter()
     variants = {"control": "A"} | ({"split": {"A": 9, "B": 1}} if scenario.unordered else {})
     data = {"cluster": "store"} if scenario.clustered else None
-    spec = spec_of({"x": scenario.metric}, data, variants=variants)
+    waive = {"balance": "Ramped up."} if scenario.is_waived else {}
+    spec = spec_of({"x": scenario.metric}, data, variants=variants, waive=waive)
     for _ in range(runs):
         part = scenario.draw(random, 1 + scenario.lift if has_effect else 1)
         terms = [Term("before", "before")] * part.sums["A"].covariates

@@ -61,7 +61,7 @@ def test_an_early_win_seldom_ships_past_a_harmed_guardrail():
         for loss, runs in ((-EFFECT, 250), (0, 60))
     )
     assert harmed["ship"] <= 0.31
-    assert sound["ship"] >= 0.9 and sound["ship_day"] < 20
+    assert sound["ship"] >= 0.9 and sound["ship_day"] < 22
 
 
 def test_sequential_needs_at_most_15_percent_more_units():
