@@ -103,7 +103,8 @@ def over(window: Window, value: UnitValue) -> UnitValue:
     """The same value, from the rows of another window."""
     if isinstance(value, Formula):
         inputs = tuple((name, over(window, part)) for name, part in value.inputs)
-        return value._replace(inputs=inputs)
+        # In its history, a unit may have nothing to divide by. That is no fault of the formula's.
+        return value._replace(inputs=inputs, missing=value.missing or "drop")
     previous = value.after and over(window, value.after)
     assert not isinstance(previous, Formula)
     return value._replace(window=window, after=previous)

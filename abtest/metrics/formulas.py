@@ -5,37 +5,13 @@ from collections.abc import Collection
 
 from abtest.text import fold
 
-_TOKEN = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")*)"|\d[\w.]*|(\w+)(\s*\()?""")
-_SQL_WORDS = frozenset(
-    [
-        "and",
-        "or",
-        "not",
-        "in",
-        "is",
-        "null",
-        "true",
-        "false",
-        "between",
-        "case",
-        "when",
-        "then",
-        "else",
-        "end",
-        "as",
-        "like",
-        "ilike",
-        "distinct",
-        "from",
-        "int",
-        "integer",
-        "bigint",
-        "double",
-        "float",
-        "decimal",
-        "numeric",
-        "boolean",
-    ]
+# Text, the type of a cast and numbers are passed over. A bracket after a word makes it a function.
+_TOKEN = re.compile(
+    r"""'(?:[^']|'')*'|\bas\s[\w ]+|::\w+|\d[\w.]*|"((?:[^"]|"")*)"|(\w+)(\s*\()?""",
+    re.I,
+)
+_SQL_WORDS = re.compile(
+    "and|or|not|in|is|null|true|false|between|case|when|then|else|end|i?like|distinct|from", re.I
 )
 
 
@@ -47,7 +23,7 @@ def words_in(formula: str, known: Collection[str]) -> list[str]:
     for quoted, bare, bracket in _TOKEN.findall(formula):
         if quoted:
             words.append(quoted.replace('""', '"'))
-        elif bare and not bracket and bare.lower() not in _SQL_WORDS:
+        elif bare and not bracket and not _SQL_WORDS.fullmatch(bare):
             words.append(bare)
     return list(dict.fromkeys(words))
 

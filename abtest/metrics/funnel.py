@@ -27,6 +27,10 @@ class Funnel(MetricKind):
         return Declaration((previous,), steps=steps)
 
     def faults(self, entry: Entry) -> Faults:
-        if not 2 <= len(entry.metric.steps) <= MOST_STEPS:
+        metric = entry.metric
+        tables = {step.table or metric.table for step in metric.steps.values()}
+        if metric.where and tables and metric.table not in tables:
+            yield "where", "is about the funnel's `table`, which no step reads. Put it on a step."
+        if not 2 <= len(metric.steps) <= MOST_STEPS:
             example = "{viewed: event = 'view', paid: {table: orders}}"
             yield "steps", f"a funnel needs from 2 to {MOST_STEPS} `steps`, like {example}."

@@ -51,8 +51,9 @@ class Entry(NamedTuple):
         return Expression(text, (*self.key, key)) if text else None
 
     def value_or_name(self, counts_rows: bool = False) -> Expression:
-        """With no `value`, a metric reads the column of its own name."""
-        return self.expression("value") or Expression(self.name, self.key, counts_rows)
+        """With no `value`, a metric reads the column of its own name, or of the entry's it uses."""
+        column = self.metric.use or self.name
+        return self.expression("value") or Expression(column, self.key, counts_rows)
 
     def feature(
         self, aggregate: Aggregate, value: Expression | None, cell_type: CellType = "number"

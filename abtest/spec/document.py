@@ -64,6 +64,7 @@ def _with_parents(child: Document, folder: Path, chain: list[Path], read: list[P
     def refuse(message: str) -> AbtestError:
         return AbtestError(child.locate(Problem(message, ("extends",))))
 
+    _name_listed_metrics(child)
     names = child.tree.pop("extends", [])
     merged = Document({}, child.file)
     for name in names if isinstance(names, list) else [names]:
@@ -91,6 +92,18 @@ def _with_parents(child: Document, folder: Path, chain: list[Path], read: list[P
     return merged
 
 
+def _name_listed_metrics(document: Document) -> None:
+    """A list of names is short for a mapping, so it too keeps the guardrails that it inherits."""
+    listed = document.tree.get("metrics")
+    names = [listed] if isinstance(listed, str) else listed
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        return
+    document.tree["metrics"] = {name: {} for name in names}
+    for index, name in enumerate(names):
+        if place := document.places.get(("metrics", index)):
+            document.places["metrics", name] = place
+
+
 def merged_where(inherited: Any, own: Any) -> Any:
     """Named conditions add up, with each other and with plain text. Plain text replaces plain."""
     sides = (inherited, own)
@@ -105,6 +118,9 @@ def _merge(base: Document, top: Document) -> None:
         is_where = key == ("data", "where") or (len(key) == 3 and key[2] == "where")
         if is_where and below is not None:
             return merged_where(below, above)
+        if key == ("data", "exclude") and below and above:  # A spec cannot lose the shared bots.
+            inherited, own = (side if isinstance(side, list) else [side] for side in (below, above))
+            return [name for name in inherited if name not in own] + own
         if not (isinstance(below, dict) and isinstance(above, dict)):
             return above
         if key == ("variants",) and {"split", "phases"} & above.keys():

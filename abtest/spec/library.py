@@ -1,6 +1,6 @@
 """A spec takes the library's metrics that it names, and leaves the rest and their tables behind.
 
-This works on the document's text, so what a spec does not use is not even checked.
+This works on the document's text, so the keys of what a spec does not use are not even checked.
 """
 
 from collections.abc import Iterator
@@ -12,28 +12,18 @@ from abtest.spec.document import Document, merged_where
 from abtest.text import shown
 
 Entries = dict[str, Any]
+_IN_PLACE_OF_THE_NAME = {"value", "formula", "numerator", "steps", "conversions", "mean"}
 
 
 def take_from_library(document: Document) -> None:
     tree = document.tree
     library, metrics = tree.get("library", {}), tree.get("metrics")
-    if isinstance(metrics, str) and library:
-        metrics = [metrics]
-    if isinstance(metrics, list) and all(isinstance(name, str) for name in metrics):
-        metrics = _named_by_list(document, metrics)
     if not (isinstance(library, dict) and isinstance(metrics, dict)):
         return  # The models say what is wrong with these.
     written = {"library": library, "metrics": metrics}
     tree["metrics"] = {name: _expanded(document, written, "metrics", name, []) for name in metrics}
     tree["library"] = _formula_inputs(document, written, tree["metrics"])
     _drop_unused_tables(document)
-
-
-def _named_by_list(document: Document, names: list[str]) -> Entries:
-    for index, name in enumerate(names):
-        if place := document.places.get(("metrics", index)):
-            document.places["metrics", name] = place
-    return {name: {"use": name} for name in names}
 
 
 def _expanded(
@@ -43,13 +33,15 @@ def _expanded(
     entry, key = written[section][name], (section, name)
     if not isinstance(entry, dict):
         return entry
-    has_twin = section == "metrics" and "type" not in entry and name in written["library"]
-    used = entry.get("use", name if has_twin else None)
+    # With no type of its own, a metric is the library's entry of the same name.
+    is_namesake = section == "metrics" and "type" not in entry and (written["library"] or not entry)
+    used = entry.get("use", name if is_namesake else None)
     if not isinstance(used, str):
         return entry
 
     def refuse(message: str) -> AbtestError:
-        return AbtestError(document.locate(Problem(message, (*key, "use"))))
+        at = (*key, "use") if "use" in entry else key
+        return AbtestError(document.locate(Problem(message, at)))
 
     if used in written["library"]:
         home = "library"
@@ -57,7 +49,8 @@ def _expanded(
         home = "metrics"
     else:
         hint = suggest(used, written["library"], "entries in `library`")
-        raise refuse(f"{shown(used)} is not in `library`. {hint}")
+        lacks = "is not" if "use" in entry else "has no `type`, and is not"
+        raise refuse(f"{shown(used)} {lacks} in `library`. {hint}")
     if key in chain:
         raise refuse("leads back to itself.")
     base = _expanded(document, written, home, used, [*chain, key])
@@ -71,7 +64,12 @@ def _expanded(
     own = {name: value for name, value in entry.items() if name != "use"}
     if "where" in base and "where" in own:
         own["where"] = merged_where(base["where"], own["where"])
-    return base | own
+    expanded = base | own
+    # With no `value`, an entry reads the column of its own name, whatever a spec calls it.
+    column = expanded.pop("use", used)
+    if column != name and not expanded.keys() & _IN_PLACE_OF_THE_NAME:
+        expanded["use"] = column
+    return expanded
 
 
 def _formula_inputs(document: Document, written: dict[str, Entries], metrics: Entries) -> Entries:

@@ -34,6 +34,8 @@ def metric_problems(spec: Spec, library: Collection[str]) -> Iterator[Problem]:
 
 
 def no_such_table(spec: Spec, name: str) -> str:
+    if name == "data":
+        return "cannot be `data` itself. List the same source in `tables`, and name that."
     return f"{shown(name)} is not in `tables`. {suggest(name, spec.tables, 'entries in `tables`')}"
 
 
@@ -58,12 +60,12 @@ def _tables(entry: Entry) -> Faults:
 def _formulas(entry: Entry, library: Collection[str]) -> Faults:
     spec, metric = entry.spec, entry.metric
     for key, formula in metric.formulas.items():
-        names = names_in(formula, spec.metric_names)
-        for word in words_in(formula, spec.metric_names):
+        names, words = names_in(formula, spec.metric_names), words_in(formula, spec.metric_names)
+        for word in words:
             if fold(word) not in map(fold, names):
                 hint = suggest(word, [*spec.metrics, *library], "metrics")
                 yield key, f"{shown(word)} is in neither `metrics` nor `library`. {hint}"
-        if not words_in(formula, spec.metric_names):
+        if not words:
             yield key, "the formula names no metric."
         for name in names:
             if not (kind := Entry(spec, name).metric.kind).feeds_formulas:
@@ -101,7 +103,8 @@ def _reading(entry: Entry) -> Faults:
         elif metric.window:
             yield "window", "needs `time` on `data` and on the metric's table."
     follows_units = any(it.aggregate in ("reached", "wait") for it in spec.features_of(entry.name))
-    if (follows_units or (metric.window and metric.window.start)) and not spec.data.unit:
+    starts_late = metric.periods or (metric.window and metric.window.start)
+    if (follows_units or starts_late) and not spec.data.unit:
         yield "", "needs `data.unit`, to find each unit's later rows."
     for covariate in metric.covariates:
         if (covariate.value is None) == (covariate.before is None):

@@ -226,7 +226,10 @@ def _by_name(raw: object) -> object:
     """A segment in a list is named by its own text."""
     if isinstance(raw, dict):
         return raw
-    names = [v.read_text(item) for item in (raw if isinstance(raw, list) else [raw])]
+    items = raw if isinstance(raw, list) else [raw]
+    if any(isinstance(item, dict) for item in items):
+        raise ValueError("is a list of columns, or a mapping like {age: {value: age, bins: [30]}}.")
+    names = [v.read_text(item) for item in items]
     if len(set(map(fold, names))) < len(names):
         raise ValueError("names a segment twice.")
     return {name: name for name in names}
@@ -301,10 +304,6 @@ class Metric(Model):
         sides = {"numerator": self.numerator, "denominator": self.denominator}
         formulas = {key: side["formula"] for key, side in sides.items() if isinstance(side, dict)}
         return formulas | ({"formula": self.formula} if self.formula else {})
-
-    @property
-    def window_days(self) -> int:
-        return math.ceil(self.window.end / timedelta(days=1)) if self.window else 0
 
     @property
     def good(self) -> int:

@@ -177,7 +177,10 @@ def _variants(spec: Spec) -> Iterator[Problem]:
     for at, split in splits.items():
         weights = {fold(label): weight for label, weight in split.items()}
         if sum(weight > 0 for weight in weights.values()) < 1 + compared:
-            yield Problem("needs two or more variants with a weight.", at)
+            message = "needs two or more variants with a weight."
+            if variants.phases:
+                message += " Leave out a full rollout, and set `plan.end` before it."
+            yield Problem(message, at)
         elif variants.control and weights.get(fold(variants.control)) == 0:
             yield Problem("gives the control no weight.", at)
     named = {

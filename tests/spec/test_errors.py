@@ -101,3 +101,10 @@ def test_the_schema_describes_every_key_and_accepts_the_examples(cli):
 def test_a_spec_copied_from_a_web_page(folder):
     pasted = write("spec.yaml", (HEAD + METRICS).replace(" ", "\N{NO-BREAK SPACE}"))
     assert load(pasted).spec.metrics["m"].type == "mean"
+
+
+@pytest.mark.parametrize("mark", ["", "\N{BYTE ORDER MARK}"])
+def test_a_spec_is_utf_8_however_late_its_first_accent(folder, mark):
+    text = HEAD + METRICS + "# Plain words.\n" * 20_000 + "title: Café crème"
+    assert load(write("spec.yaml", (mark + text).encode())).spec.title == "Café crème"
+    assert "Save it as UTF-8" in refusal(write("spec.yaml", text.encode("cp1252")))

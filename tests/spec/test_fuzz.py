@@ -1,5 +1,6 @@
 """Whatever is typed, the only error is the product's own."""
 
+import operator
 from contextlib import suppress
 
 import pytest
@@ -65,9 +66,42 @@ def test_damaged_specs(tmp_path, text, edits):
 
 @settings(max_examples=400)
 @given(expressions | st.text(max_size=12), st.sampled_from(["mean", "conversion", "category"]))
-def test_any_expression(expression, kind):
+def test_no_expression_gives_a_traceback(expression, kind):
     with suppress(abtest.AbtestError):
         assert abtest.run(spec_with(expression, kind)).to_json()
+
+
+ARITHMETIC = {
+    "({} + {})": operator.add,
+    "({} - {})": operator.sub,
+    "({} * {})": operator.mul,
+    "({} / {})": lambda a, b: a / b if b else None,
+    "least({}, {})": min,
+    "greatest({}, {})": max,
+    "abs({} - {})": lambda a, b: abs(a - b),
+    "case when {0} < {1} then {1} else {0} * 2 end": lambda a, b: b if a < b else a * 2,
+}
+
+
+def combined(form, left, right):
+    """Each side is a text, with its values in the rows of the variant B."""
+    pairs = zip(left[1], right[1], strict=True)
+    values = [None if None in pair else ARITHMETIC[form](*pair) for pair in pairs]
+    return form.format(left[0], right[0]), values
+
+
+@settings(max_examples=100)
+@given(
+    st.recursive(
+        st.sampled_from([("x", [-1, 1, 3]), ("length(word)", [2] * 3), ("0.5", [0.5] * 3)]),
+        lambda inner: st.builds(combined, st.sampled_from(list(ARITHMETIC)), inner, inner),
+        max_leaves=6,
+    ).filter(lambda example: None not in example[1])
+)
+def test_a_sound_expression_is_accepted_and_gives_its_value(example):
+    text, values = example
+    group = abtest.run(spec_with(text)).metrics["m"].groups["B"]
+    assert (group.n, group.value) == (3, pytest.approx(sum(values) / 3))
 
 
 @pytest.mark.parametrize(
@@ -78,7 +112,7 @@ def test_any_expression(expression, kind):
         ("least(x, null)", None),
         ("round(x / 2)", 2 / 3),
         ("x % 2", 1 / 3),
-        ("lower(word) in ('w1', 'W3')", 1 / 3),
+        ("upper(word) in ('W1', 'W2')", 1 / 3),
         ("day + interval 1 day > '2026-03-05'", 1 / 3),
     ],
 )
