@@ -22,7 +22,7 @@ def find_levels(session: Session, units: Units) -> dict[Subject, Levels]:
         answer = session.fetch(query)
         is_number = subject.role == "segment" and subject.name in inputs.segment_numbers
         if is_number and sum(value is not None for value, *_ in answer) > _MOST["segment"]:
-            found[subject] = _rounded_bins(session.fetch(quartiles_query(units, subject.name))[0])
+            found[subject] = Levels(bins=_bins(session, units, subject.name))
         if not (subject in found and found[subject].bins):
             _refuse_odd_categories(inputs.spec, subject, answer)
             found[subject] = levels_of(inputs.spec, subject, answer)
@@ -45,7 +45,8 @@ def levels_of(spec: Spec, subject: Subject, answer: list[Row]) -> Levels:
         by_fold = {fold_value(value): spelt for value, spelt in spellings.items()}
         return Levels(tuple((it, by_fold.get(fold_value(it), (it,))) for it in metric.target))
     # The spec's own words, as in a `case` or in its inline rows, are no secret.
-    typed = f"{metric.value} {metric.where} {spec.sources[metric.table or 'data'].rows}"
+    source = spec.sources[metric.table or "data"]
+    typed = f"{metric.value} {metric.where} {source.rows} {source.query}"
     named = [value for value in sorted(groups) if value in common or f"'{value}'" in typed]
     return Levels(tuple((value, spellings[value]) for value in named), len(named) < len(groups))
 
@@ -65,12 +66,25 @@ def _refuse_odd_categories(spec: Spec, subject: Subject, answer: list[Row]) -> N
                 raise refusal(message, "metrics", subject.name, "target")
 
 
-def _rounded_bins(quartiles: Row) -> Levels:
+def _bins(session: Session, units: Units, segment: str) -> tuple[float, ...]:
+    ((least, *quartiles),) = session.fetch(quartiles_query(units, segment))
+    if least is None:
+        return ()
+    if least < quartiles[0]:
+        return _rounded(quartiles)
+    # A quarter of the units share the least value, as with no spend so far. They get their own bin.
+    ((next_least, *_),) = session.fetch(quartiles_query(units, segment, above=least))
+    if next_least is None:
+        return ()
+    digits = -math.floor(math.log10((next_least - least) * 1.000001))
+    first = round(math.floor(next_least * 10**digits + 1e-6) / 10**digits, digits)
+    return (first, *(edge for edge in _rounded(quartiles) if edge > first))
+
+
+def _rounded(quartiles: list[float]) -> tuple[float, ...]:
     """To two digits of the distance between the outer ones."""
-    if None in quartiles:
-        return Levels()
     spread = quartiles[-1] - quartiles[0] or abs(quartiles[0]) or 1
     digits = 1 - math.floor(math.log10(spread * 1.000001))
     if all(float(value * 4).is_integer() for value in quartiles):  # They are of whole numbers.
         digits = min(digits, 0)
-    return Levels(bins=tuple(sorted({float(round(value + 1e-9, digits)) for value in quartiles})))
+    return tuple(sorted({float(round(value + 1e-9, digits)) for value in quartiles}))

@@ -100,9 +100,11 @@ def spellings_query(
     return aggregate(source, keys, [f"SUM({weight})"], where, "2, 3 DESC, 1", MOST_SPELLINGS)
 
 
-def quartiles_query(units: Units, segment: str) -> Aggregate:
+def quartiles_query(units: Units, segment: str, above: float = -LARGEST) -> Aggregate:
+    """The least of the values that are above a number, and their three quartiles."""
     dialect = units.times.clock.dialect
     column = units.attributes[units.times.inputs.segment_numbers[segment]]
-    values = when(f"ABS({column}) < {dialect.number(LARGEST)}", column)
+    low, high = dialect.number(above), dialect.number(LARGEST)
+    values = when(f"{column} > {low} AND {column} < {high}", column)
     quartiles = [dialect.percentile(values, level) for level in (0.25, 0.5, 0.75)]
-    return aggregate(units.node, [], quartiles, units.current)
+    return aggregate(units.node, [], [f"MIN({values})", *quartiles], units.current)
