@@ -33,6 +33,7 @@ def reshaped(engine: Engine, spec: Spec, name: str) -> str:
     _refuse_other_tables(tree, key)
     named = {fold(identifier.name) for identifier in tree.find_all(exp.Identifier)}
     session, relation = Session(engine), engine.relations[name]
+    query = _with_quoted_columns(query, tree, [column.name for column in relation.columns])
     spelling = SampledSpelling(session, name, source, relation)
     zone = spec.plan.timezone if spec.plan else "UTC"
 
@@ -58,6 +59,19 @@ def _refuse_other_tables(tree: exp.Expr, key: KeyPath) -> None:
         if not (is_own or (is_named and table.name.lower() in allowed)):
             message = "a query beside `path` can read only `source`, which is that file."
             raise refusal(f"{shown(table.sql('duckdb'))}: {message}", *key)
+
+
+def _with_quoted_columns(query: str, tree: exp.Expr, names: list[str]) -> str:
+    """Elsewhere in a spec, a column called `at` needs no quotes, although DuckDB reserves it."""
+    known = set(map(fold, names))
+    bare = [
+        (word.meta["start"], word.meta["end"] + 1)
+        for word in (column.this for column in tree.find_all(exp.Column))
+        if "start" in word.meta and not word.args.get("quoted") and fold(word.name) in known
+    ]
+    for start, end in sorted(set(bare), reverse=True):
+        query = f'{query[:start]}"{query[start:end]}"{query[end:]}'
+    return query
 
 
 def _typed(
