@@ -96,6 +96,9 @@ def enrol(session: Session, times: Times, closes: bool = True) -> Enrolment:
                 repeats = _has_repeats(session, Times(inputs, profile), enrolled)
     if not enrolled and not plan:
         cause = f"is dated on or before {profile.horizon}" if profile.horizon else "is enrolled"
+        if groups:
+            message = f"is after the last row of {data.label} that can be read."
+            raise refusal(message, "variants", "phases", 0, "start")
         raise refusal(f"no row of {data.label} {'passes `where`' if data.kept else cause}.", "data")
     if any(group.fault == census.BAD_LABEL for group in enrolled):
         where = Times(inputs, profile).is_enrolled

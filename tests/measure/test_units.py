@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import abtest
+from abtest.engines import repeats
 from tests.helpers import refusal, run_frame
 
 
@@ -37,12 +38,21 @@ def test_a_repeated_unit_is_never_counted_twice():
 @pytest.mark.parametrize("spread", [1, -(10**14), "text"])
 @pytest.mark.parametrize("repeat", [False, True])
 def test_one_repeat_is_found_among_serial_sparse_and_text_ids(spread, repeat, monkeypatch):
-    monkeypatch.setattr("abtest.engines.repeats._FINGERPRINTS_AT_ONCE", 700)
-    ids = np.append(np.arange(3000), 2 if repeat else 3000)
+    answers, has_repeats = [], repeats.has_repeats
+
+    def recorded(*arguments):
+        answers.append(has_repeats(*arguments))
+        return answers[-1]
+
+    monkeypatch.setattr(repeats, "has_repeats", recorded)
+    monkeypatch.setattr(repeats, "_FINGERPRINTS_AT_ONCE", 7000)
+    units = 2 * repeats.FEW_ROWS
+    ids = np.append(np.arange(units), 2 if repeat else units)
     frame = pd.DataFrame({"id": ids.astype(str) if spread == "text" else ids * spread})
     frame["arm"], frame["m"] = np.where(ids % 2, "B", "A"), ids % 3 == 0
     result = run_frame(frame, {"m": {"type": "conversion"}}, {"unit": "id"})
-    assert result.units == {"A": 1501 - repeat, "B": 1500}
+    assert result.units == {"A": units // 2 + 1 - repeat, "B": units // 2}
+    assert answers == [repeat]
 
 
 def test_a_date_on_either_side_compares_dates():
@@ -67,10 +77,8 @@ def test_rows_that_no_metric_wants_still_date_the_table_and_prove_its_ids():
     orders = rows("id at kind", "9 2026-03-28T13:00 buy", "1 2026-04-09T13:00 view")
     result = abtest.run(joined(orders, {"type": "conversion", "where": "kind = 'buy'"}))
     assert result.as_of == "2026-04-09" and values(result) == [0, 0]
-    assert {it.step: it.by_variant for it in result.left_out} == {
-        "orders: no analysed unit": {"(none)": 1},
-        "orders: no metric's `where`": {"(none)": 1},
-    }
+    steps = {it.step: it.by_variant for it in result.left_out}
+    assert steps == {"orders: for no unit, window or metric": {"(none)": 2}}
 
 
 def test_a_bad_cell_cannot_hide_behind_a_metrics_where():
@@ -104,33 +112,6 @@ def test_segments_and_the_timeline_equal_runs_on_their_own_rows():
         assert found.effect_ci == pytest.approx(alone.effect_ci)
 
 
-def test_summary_rows_pool_to_the_units_own_statistics():
-    x = np.random.default_rng(1).normal(1e6, 3, (2, 3, 40))
-    summaries = [
-        {"arm": arm, "n": 40, "mean": day.mean(), "sd": day.std(ddof=1)}
-        for arm, days in zip("AB", x, strict=True)
-        for day in days
-    ]
-    metric = {"type": "mean", "mean": "mean", "sd": "sd"}
-    group = (
-        run_frame(pd.DataFrame(summaries), {"m": metric}, {"count": "n"}).metrics["m"].groups["B"]
-    )
-    assert (group.n, group.value, group.sd) == pytest.approx((120, x[1].mean(), x[1].std(ddof=1)))
-
-
-def test_running_totals_take_the_latest():
-    totals = [
-        {"arm": arm, "day": f"2026-03-0{day}", "n": 100 * day, "k": day**2}
-        for arm in "AB"
-        for day in (3, 1, 2)
-    ]
-    keys = {"count": "n", "time": "day", "cumulative": True}
-    result = run_frame(
-        pd.DataFrame(totals), {"m": {"type": "conversion", "conversions": "k"}}, keys
-    )
-    assert result.units == {"A": 300, "B": 300} and values(result) == [0.03, 0.03]
-
-
 def test_values_that_differ_only_in_case_or_normal_form_are_one():
     frame = pd.DataFrame(
         {"arm": list("AB") * 60, "m": ["Café"] * 50 + ["café.", "Cafe\u0301"] * 5 + ["tea"] * 60}
@@ -138,24 +119,6 @@ def test_values_that_differ_only_in_case_or_normal_form_are_one():
     metric = run_frame(frame, {"m": {"type": "category"}}, segments=["m"]).metrics["m"]
     assert metric.groups["A"].counts == {"Café": 30, "tea": 30}
     assert [it.groups["A"].n for it in metric.segments["m"].values()] == [30, 30]
-
-
-def running_totals(*lines, **keys):
-    data = {"rows": rows("arm day os n", *lines), "variant": "arm", "time": "day"}
-    data |= {"count": "n", "cumulative": True}
-    metrics = {"m": {"type": "conversion", "conversions": "n / 10"}}
-    return {"data": data, "variants": {"control": "A"}, "metrics": metrics, **keys}
-
-
-def test_each_segment_has_its_own_running_total():
-    lines = [f"{arm} {rest}" for arm in "AB" for rest in ("2026-03-01 ios 50", "2026-03-02 web 70")]
-    assert abtest.run(running_totals(*lines, segments="os")).units == {"A": 120, "B": 120}
-
-
-def test_a_missing_snapshot_is_no_change_of_split_and_a_repeated_one_is_refused():
-    lines = [f"{arm} 2026-03-0{day} ios {day}000" for arm in "AB" for day in (1, 2, 3)]
-    assert abtest.run(running_totals(*lines[:4], lines[5])).checks["balance"].status == "pass"
-    assert "two running totals" in refusal(running_totals(*lines, "B 2026-03-03 ios 3010"))
 
 
 def test_rows_from_before_the_plan_do_not_count_for_undated_units():

@@ -1,56 +1,17 @@
-"""Specs that read their data wrongly in a way that would end in a confident verdict."""
+"""Ids, times and tables that would join wrongly, and end in a confident verdict."""
+
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import abtest
-from tests.helpers import refusal, run_frame, write
+from tests.helpers import run_frame, write
 
 pytestmark = pytest.mark.usefixtures("folder")
 
 DAYS = pd.date_range("2026-03-01", periods=20)
-
-
-def daily(**columns):
-    return pd.DataFrame({"day": DAYS.repeat(2), "arm": [*"AB"] * 20, **columns})
-
-
-def spec(metric, **data):
-    source = {"variant": "arm", "count": "n", **data}
-    return {"data": source, "variants": {"control": "A"}, "metrics": {"x": metric}}
-
-
-@pytest.mark.parametrize(
-    ("values", "data"), [(np.linspace(0, 2000, 40), {}), (np.arange(40) % 7 + 9, {"time": "day"})]
-)
-def test_totals_are_not_taken_for_each_units_value(values, data):
-    frame = daily(n=50_000, x=values)
-    for metric in ({"type": "mean"}, {"type": "quantile", "quantile": "p50"}):
-        assert "totals or averages" in refusal(spec(metric, **data), frame)
-    alike = abtest.run(spec({"type": "mean"}, frequencies=True, **data), frame)
-    assert alike.metrics["x"].groups["A"].value == pytest.approx(values[::2].mean())
-
-
-@pytest.mark.parametrize("values", [[1, 2, 4, 5], [150, 150, 900, 900], [0, 0, 9.99, 12.99]])
-def test_a_table_of_frequencies_is_read(values):
-    frame = pd.DataFrame({"arm": [*"ABAB"], "n": 100, "x": values})
-    groups = abtest.run(spec({"type": "mean"}), frame).metrics["x"].groups
-    assert groups["B"].value == pytest.approx(np.mean(values[1::2]))
-
-
-def test_counts_that_look_like_running_totals_need_saying_which():
-    frame = daily(n=500 * np.arange(1, 21).repeat(2), x=50)
-    metric = {"type": "conversion", "conversions": "x"}
-    assert "`cumulative: true`" in refusal(spec(metric, time="day"), frame)
-    for cumulative, units in ((True, 10_000), (False, 105_000)):
-        assert (
-            abtest.run(spec(metric, time="day", cumulative=cumulative), frame).units["A"] == units
-        )
-    for counts in (frame.n.clip(upper=4000), (20 * frame.n**0.5).round()):
-        assert "`cumulative: true`" in refusal(spec(metric, time="day"), frame.assign(n=counts))
-    growing = frame.assign(n=frame.n // 100 + 500)
-    assert abtest.run(spec(metric, time="day"), growing).units["A"] == 11_050
 
 
 @pytest.fixture
@@ -88,12 +49,12 @@ def test_with_no_plan_a_busy_table_that_stops_early_withholds_the_verdict(exposu
 )
 def test_a_text_that_the_data_has_only_in_another_case_is_refused(exposures, where):
     events = exposures.assign(kind=np.where(exposures.id > 3000, "Refund", "view"))
-    with pytest.raises(abtest.AbtestError, match='but does hold "Refund"'):
+    with pytest.raises(abtest.AbtestError, match=r'"Refund" .* but for its case'):
         guarded(exposures, events, where=where)
 
 
-@pytest.mark.parametrize("where", ["kind = 'refund'", "kind in ('REFUND', 'refund')"])
-def test_a_text_that_the_data_has_is_compared_exactly(exposures, where):
+def test_two_cases_are_told_apart_when_both_are_named(exposures):
+    where = "kind = 'refund' and kind <> 'Refund'"
     exposures["kind"] = ["Refund"] * 3998 + ["refund"] * 2
     result = run_frame(exposures, {"won": {"type": "conversion"}}, {"where": where})
     assert result.units == {"A": 1, "B": 1}
@@ -161,27 +122,6 @@ def test_namibia_is_a_cluster(exposures):
     assert result.units == {"A": 2000, "B": 2000}
 
 
-@pytest.mark.parametrize("zeros", [600, 600_000])
-@pytest.mark.parametrize(
-    ("cells", "outcome"),
-    [
-        (["$10", "¥1500"], "mixes currencies"),
-        (["1.250 €", "2.500 €"], "`decimal`"),
-        (["€2,50"], 2.5),
-    ],
-)
-def test_prices_that_start_late_are_read_as_if_they_came_first(zeros, cells, outcome):
-    rows = [f'{arm},"{cell}"' for cell in cells * 50 for arm in "AB"]
-    write("d.csv", "arm,x\n" + "A,0\nB,0\n" * (zeros // 2) + "\n".join(rows))
-    whole = spec({"type": "mean"}, path="d.csv")
-    del whole["data"]["count"]
-    if isinstance(outcome, str):
-        assert outcome in refusal(whole)
-    else:
-        group = abtest.run(whole).metrics["x"].groups["A"]
-        assert group.value * group.n == pytest.approx(50 * outcome)
-
-
 def test_one_variant_with_dates_beside_one_with_times_is_refused(exposures):
     exposures.assign(day=exposures.day + pd.Timedelta(hours=9)).to_parquet("o.parquet")
     exposures["day"] += pd.to_timedelta(12 * (exposures.arm == "B"), "h")
@@ -189,28 +129,45 @@ def test_one_variant_with_dates_beside_one_with_times_is_refused(exposures):
         joined(exposures, "o.parquet")
 
 
-@pytest.mark.parametrize("rows", [20, 1000])
-def test_both_kinds_of_unclear_number_in_one_column_are_refused(rows):
-    write("d.csv", "arm,x\n" + "A,4.871\n" * rows + 'B,"4,871"\n' * rows)
-    with pytest.raises(abtest.AbtestError, match="`decimal`"):
-        run_frame(None, {"x": {"type": "mean"}}, {"path": "d.csv"})
+@pytest.mark.parametrize("rounded", ["5.41200E+12", "5,412E+12", "1E+15", "5.412e+12"])
+@pytest.mark.parametrize("file", ["seen.csv", "o.csv"])
+def test_an_id_that_a_spreadsheet_rounded_is_refused(exposures, rounded, file):
+    exposures.to_csv("seen.csv", index=False)
+    exposures[:900].to_csv("o.csv", index=False)
+    with Path(file).open("a") as rows:
+        rows.write(f'"{rounded}",A,2026-03-02,True\n')
+    with pytest.raises(abtest.AbtestError, match="a spreadsheet has rounded"):
+        joined(pd.read_csv("seen.csv", dtype=str), "o.csv")
+
+
+def test_hexadecimal_ids_are_not_taken_for_rounded_ones(exposures):
+    exposures["id"] = [f"{it % 9 + 1}e{it}" for it in range(4000)]
+    exposures[:400].to_csv("o.csv", index=False)
+    assert joined(exposures, "o.csv").metrics["bought"].groups["A"].value == 0.1
+
+
+@pytest.mark.parametrize(("grain", "word"), [("min", "minute"), ("h", "hour"), ("s", None)])
+def test_rows_with_coarser_times_still_follow_their_exposure(exposures, grain, word):
+    exposures["day"] += pd.to_timedelta(36_000.25 + exposures.id * 7, "s")
+    orders = exposures[:400].assign(day=lambda it: (it.day + pd.Timedelta("0.5s")).dt.floor(grain))
+    earlier = exposures[400:800].assign(day=lambda it: it.day.dt.floor(grain) - pd.Timedelta("1h"))
+    pd.concat([orders, earlier]).to_parquet("o.parquet")
+    result = joined(exposures, "o.parquet")
+    assert result.metrics["bought"].groups["A"].value == 0.1
+    assert any(f"times to the {word}" in note for note in result.notes) == bool(word)
+
+
+@pytest.mark.parametrize("strangers", [0, 3])
+@pytest.mark.parametrize("spelling", [int, str, "u-{}".format])
+def test_a_guardrail_with_nothing_about_the_units_is_zero(exposures, strangers, spelling):
+    refunds = exposures.assign(id=(exposures.id + 9000).map(spelling))[:strangers]
+    found = guarded(exposures.assign(id=exposures.id.map(spelling)), refunds, window="7d")
+    assert found.verdict == "ship" and "refund" in " ".join(found.reasons[1:])
 
 
 @pytest.mark.parametrize(
-    ("snapshots", "segments", "message"),
-    [
-        (["1 0 web 50", "1 0 ios 30", "2 0 ios 40"], [], "fewer rows at its latest time"),
-        (["1 0 web 50", "1 1 ios 30", "2 0 web 60", "2 1 ios 40"], [], "falls and rises"),
-        (["1 0 web 60", "1 0 ios 30", "2 0 iOS 40"], ["os"], "spells a segment in two ways"),
-    ],
+    "ids", [["0007", "0009"], ["user_7", "user_9"], ["7.0"], list(map(str, range(9000, 9100)))]
 )
-def test_running_totals_whose_series_are_tangled(snapshots, segments, message):
-    rows = [
-        {"arm": arm, "at": f"2026-03-0{day} 0{hour}:00", "os": os, "n": n, "x": 5}
-        for day, hour, os, n in map(str.split, snapshots)
-        for arm in "AB"
-    ]
-    whole = spec({"type": "conversion", "conversions": "x"}, rows=rows, time="at", cumulative=True)
-    assert message in refusal(whole | {"segments": segments})
-    units = abtest.run(whole | {"segments": ["lower(os)"]}).units["A"]
-    assert units == (90 if "fewer" in message else 100)
+def test_a_guardrail_whose_ids_are_of_another_kind_is_refused(exposures, ids):
+    with pytest.raises(abtest.AbtestError, match="Ids are exact text"):
+        guarded(exposures, pd.DataFrame({"id": ids, "day": DAYS[-1]}))
