@@ -60,7 +60,9 @@ def _clickhouse() -> Iterator[str]:
         with closing(chdb.connect(folder)) as session:
             for units in _SIZES:
                 rows = f"SELECT * FROM file('{data.units(units)}')"
-                session.query(f"CREATE TABLE units_{units} ENGINE = MergeTree ORDER BY () AS {rows}")
+                session.query(
+                    f"CREATE TABLE units_{units} ENGINE = MergeTree ORDER BY () AS {rows}"
+                )
         with servers.clickhouse(folder) as (url, _):
             yield from (_cost(url, units, f"units_{units}") for units in _SIZES)
 

@@ -59,6 +59,9 @@ class SnowflakeDialect(server.ServerDialect):
     def plain_name(self, name: str) -> str:
         return name.upper()
 
+    def log10(self, sql: str) -> str:
+        return f"LOG(10, {sql})"
+
     def midnight(self, day: date, stored: StoredType) -> str:
         types = {"date": "DATE", "timestamp": "TIMESTAMP_NTZ", "instant": "TIMESTAMP_TZ"}
         return f"CAST('{day}' AS {types[stored]})"
@@ -71,17 +74,20 @@ class SnowflakeDialect(server.ServerDialect):
         return f"DATE_PART(EPOCH_MICROSECOND, {moment})"
 
     def matches(self, text: str, pattern: str) -> str:
-        # Not REGEXP_LIKE, which must match the whole text.
-        return f"(REGEXP_COUNT({text}, {self.text(pattern)}) > 0)"
+        posix = self.text(pattern.replace("(?:", "("))
+        return f"(REGEXP_COUNT({text}, {posix}) > 0)"  # REGEXP_LIKE must match the whole text.
 
     def whole_division(self, dividend: str, divisor: int) -> str:
         # A quotient is rounded to six decimals, so FLOOR of it could be one too high.
         return self.big_integer(f"({dividend} - MOD({dividend}, {divisor})) / {divisor}")
 
     def first(self, value: str, order: str, condition: str) -> str:
-        # MIN_BY takes any one of tied rows, so an array's second element breaks the tie.
+        # MIN_BY takes any one of tied rows, so the value is folded into its key's last 19
+        # digits. ASINH keeps any double in order, and within 711 of zero.
+        squeezed = f"LEAST(GREATEST(ASINH({value}), -711), 711) * 1e15"
+        key = f"CAST({order} AS NUMBER(38, 0)) * {10**19} + {self.big_integer(squeezed)}"
         has_value = f"({condition}) AND {value} IS NOT NULL"
-        smallest = f"MIN_BY({value}, IFF({has_value}, ARRAY_CONSTRUCT({order}, {value}), NULL))"
+        smallest = f"MIN_BY({value}, IFF({has_value}, {key}, NULL))"
         lowest, lowest_with_value = (
             f"MIN(IFF({kept}, {order}, NULL))" for kept in (condition, has_value)
         )

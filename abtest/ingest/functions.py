@@ -49,6 +49,13 @@ def _left(dialect: Dialect, text: str, count: str) -> str:
     return dialect.left(text, f"CASE WHEN {count} > 0 THEN FLOOR({count}) ELSE 0 END")
 
 
+def _log(dialect: Dialect, base: str, number: str) -> str:
+    return dialect.double(
+        f"CASE WHEN {base} = 10 AND {number} > 0 THEN {dialect.log10(number)} "
+        f"WHEN {base} > 1 AND {number} > 0 THEN LN({number}) / LN(GREATEST({base}, 1.000001)) END"
+    )
+
+
 def _round(dialect: Dialect, number: str, decimals: str) -> str:
     scale = f"POWER({dialect.number(10)}, {decimals})"
     return f"SIGN({number}) * {dialect.double(f'FLOOR(ABS({number}) * {scale} + 0.5)')} / {scale}"
@@ -87,12 +94,7 @@ FUNCTIONS: dict[type, Function] = {
     exp.Exp: _plain("number", "CASE WHEN {0} < -700 THEN 0 ELSE EXP({0}) END", *_ONE),
     exp.Sqrt: _plain("number", "CASE WHEN {0} >= 0 THEN SQRT({0}) END", *_ONE),
     exp.Ln: _plain("number", "CASE WHEN {0} > 0 THEN LN({0}) END", *_ONE),
-    exp.Log: _plain(
-        "number",
-        "CASE WHEN {0} = 10 AND {1} > 0 THEN LOG10({1}) "
-        "WHEN {0} > 1 AND {1} > 0 THEN LN({1}) / LN(GREATEST({0}, 1.000001)) END",
-        *_TWO,
-    ),
+    exp.Log: Function("number", {"this": "number", "expression": "number"}, _log),
     exp.Pow: _plain(
         "number",
         "CASE WHEN {0} > 0 OR ({0} = 0 AND {1} >= 0) OR ({0} < 0 AND {1} = FLOOR({1})) "

@@ -59,6 +59,9 @@ class Dialect(ABC):
     def asinh(self, sql: str) -> str:
         return f"ASINH({sql})"
 
+    def log10(self, sql: str) -> str:
+        return f"LOG10({sql})"
+
     def percentile(self, values: str, level: float) -> str:
         """An aggregate that skips NULLs, and is exact and interpolated."""
         return f"PERCENTILE_CONT({level:.12f}) WITHIN GROUP (ORDER BY {values})"

@@ -1,7 +1,9 @@
 """The calls that Databricks' driver makes, answered by open-source Spark, in small pages."""
 
+import json
 import ssl
 import sys
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor, wait
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import uuid4
@@ -97,15 +99,30 @@ class Warehouse:
 class Handler(BaseHTTPRequestHandler):
     processor = TCLIService.Processor(Warehouse())
 
+    def do_GET(self):
+        """Says where a service principal gets its token."""
+        root = f"https://{self.headers['Host']}/oidc"
+        endpoints = {"authorization_endpoint": root, "token_endpoint": f"{root}/token"}
+        self.reply(200, json.dumps(endpoints if "oauth" in self.path else {}).encode())
+
     def do_POST(self):
         asked, answer = self.rfile.read(int(self.headers["Content-Length"])), TMemoryBuffer()
+        if self.path == "/oidc/token":
+            is_known = (
+                self.headers["Authorization"] == f"Basic {b64encode(b'client:sesame').decode()}"
+            )
+            token = {"access_token": PASSWORD, "token_type": "Bearer", "expires_in": 3600}
+            return self.reply(200 if is_known else 401, json.dumps(token).encode())
         is_known = self.headers["Authorization"] == f"Bearer {PASSWORD}"
         if is_known:
             self.processor.process(TBinaryProtocol(TMemoryBuffer(asked)), TBinaryProtocol(answer))
-        self.send_response(200 if is_known else 403)
-        self.send_header("Content-Length", str(len(answer.getvalue())))
+        return self.reply(200 if is_known else 403, answer.getvalue())
+
+    def reply(self, status, body):
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(answer.getvalue())
+        self.wfile.write(body)
 
 
 if __name__ == "__main__":

@@ -195,6 +195,15 @@ def test_snowflake_signs_in_without_a_password(use, folder, monkeypatch, form):
     assert str(session["CLIENT_TELEMETRY_ENABLED"]).lower() == "false"
 
 
+def test_databricks_signs_in_as_a_service_principal(use, monkeypatch):
+    url = use("databricks").replace(f"token:{PASSWORD}", "client:sesame")
+    monkeypatch.setenv("WAREHOUSE_URL", url)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", url.partition("ca_cert=")[2])
+    with connect(load(plain_spec(table="orders"))) as engine:
+        types = [column.type for column in engine.relations["data"].columns]
+    assert types == ["integer", "timestamp", "float", "text"]
+
+
 @on("chdb", "clickhouse")
 def test_clickhouse_is_read_only(use, engine):
     use(engine)
