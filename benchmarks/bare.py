@@ -1,8 +1,8 @@
 """A floor under abtest's time: python bare.py WORK FILE [FILE].
 
 It imports the same libraries, with abtest's own savings on that and on sorting. Its SQL is written
-by hand for these files: the sums that the tests need, the check for repeated units, and for events
-the counts of rows left out. It reads no spec, checks no cell, tests nothing and writes nothing.
+by hand for these files: the sums that the tests need, and the check for repeated units. It reads no
+spec, checks no cell, tests nothing and writes nothing.
 """
 
 import os
@@ -53,7 +53,7 @@ def require_distinct(prints):
 
 
 def require_unique(connection, source):
-    if "text_ids" in source:
+    if connection.execute(f'DESCRIBE SELECT "user" FROM {source}').fetchall()[0][1] == "VARCHAR":
         prints = connection.execute(f'SELECT HASH("user") FROM {source}').fetchnumpy()
         require_distinct(list(prints.values()))
         return
@@ -63,40 +63,43 @@ def require_unique(connection, source):
     assert connection.execute(bits).fetchall() == [(count,)]
 
 
-def events(connection, exposures, log):
-    require_unique(connection, f"'{exposures}'")
+def events(connection, exposures, log, repeats):
+    units = f"'{exposures}'"
+    if repeats:
+        first = 'SELECT "user", MIN(variant) AS variant, MIN(exposed_at) AS exposed_at'
+        connection.execute(f"CREATE TEMP TABLE units AS {first} FROM {units} GROUP BY 1")
+        units = "units"
+    else:
+        require_unique(connection, units)
     connection.execute(f"""
+        SET disabled_optimizers = 'build_side_probe_side';
         CREATE TEMP TABLE rolled AS
-        SELECT CASE WHEN counts THEN "user" END AS "user", variant AS of_variant, COUNT(*),
-            MAX(CASE WHEN is_purchase THEN 1 END) AS bought,
+        SELECT "user", MAX(CASE WHEN is_purchase THEN 1 END) AS bought,
             SUM(CASE WHEN is_purchase THEN amount END) AS revenue,
-            SUM(CASE WHEN NOT is_purchase THEN 1 END) AS clicks
-        FROM (
-            SELECT *, EPOCH_US("at") - EPOCH_US(exposed_at) BETWEEN 0 AND 604799999999 AS counts
-            FROM (SELECT *, kind = 'purchase' AS is_purchase FROM '{log}'
-                WHERE kind IN ('click', 'purchase'))
-            LEFT JOIN (SELECT * REPLACE (ASCII(variant) AS variant) FROM '{exposures}')
-            USING ("user")
-        )
-        GROUP BY 1, 2
+            COUNT(CASE WHEN NOT is_purchase THEN 1 END)::DOUBLE AS clicks
+        FROM (SELECT *, kind = 'purchase' AS is_purchase FROM '{log}'
+            WHERE kind IN ('click', 'purchase') AND "at" >= TIMESTAMP '2026-03-02')
+        JOIN {units} USING ("user")
+        WHERE EPOCH_US("at") - EPOCH_US(exposed_at) BETWEEN 0 AND 604799999999
+        GROUP BY 1
     """)
     products = [(it,) * power for it in ("revenue", "clicks") for power in (1, 2, 3)]
     connection.execute(f"""
         SELECT COUNT(*), SUM(bought), {", ".join(sums(products))}
-        FROM '{exposures}' LEFT JOIN rolled USING ("user") GROUP BY variant, exposed_at::DATE
+        FROM {units} LEFT JOIN rolled USING ("user") GROUP BY variant, exposed_at::DATE
     """).fetchall()
 
 
 def main(work, *paths):
     tune_process()
     spec_readers = ["yaml", "pydantic.main", "pydantic.types"]
-    for name in [*spec_readers, "duckdb", *["sqlglot"] * (work == "events")]:
+    for name in [*spec_readers, "duckdb", *["sqlglot"] * work.endswith("events")]:
         import_module(name)
     with ThreadPoolExecutor(1) as pool:
         pool.map(import_module, ["numpy", "scipy.special", "jinja2"])
         connection = import_module("duckdb").connect(config={"async_threads": 0})
-        if work == "events":
-            events(connection, *paths)
+        if work.endswith("events"):
+            events(connection, *paths, repeats=work == "repeated_events")
         else:
             units(connection, *paths, "variant, country" if work == "segments" else "variant")
     os._exit(0)

@@ -10,19 +10,19 @@ import pyarrow.parquet
 
 WORK = Path(__file__).parent / ".work"
 _CHUNK = 1_000_000
-_START = np.datetime64("2026-03-02", "us")
-_DAY = 86_400_000_000
+START = np.datetime64("2026-03-02", "us")
+DAY = 86_400_000_000
 _COUNTRIES = np.array(["US", "DE", "GB", "FR", "BR", "IN", "JP", "CA", "ES", "IT", "NL"])
 
 
 def units(count: int, ending: str = "parquet") -> Path:
     """One row per user, in three variants."""
-    return _saved(f"units_{count}.{ending}", (_units(*it) for it in _chunks(count)))
+    return saved(f"units_{count}.{ending}", (_units(*it) for it in chunks(count)))
 
 
 def wide(count: int, ending: str = "parquet") -> Path:
     """The same, with a day in a year, an account, a latency and 20 variants."""
-    return _saved(f"wide_{count}.{ending}", (_wide(*it) for it in _chunks(count)))
+    return saved(f"wide_{count}.{ending}", (_wide(*it) for it in chunks(count)))
 
 
 def with_text_ids(count: int) -> Path:
@@ -33,39 +33,10 @@ def with_text_ids(count: int) -> Path:
         ids = pa.array(np.frombuffer(digits, "S32")).cast(pa.string())
         return _units(first, size).set_column(0, "user", ids)
 
-    return _saved(f"text_ids_{count}.parquet", (rows(*it) for it in _chunks(count)))
+    return saved(f"text_ids_{count}.parquet", (rows(*it) for it in chunks(count)))
 
 
-def exposures(count: int) -> Path:
-    def rows(first: int, size: int) -> pa.Table:
-        random = np.random.default_rng([1, first])
-        ids = _ids(random, first, size)
-        seen = _START + random.integers(0, 21 * _DAY, size)
-        return pa.table({"user": ids, "variant": _variants(random, size), "exposed_at": seen})
-
-    return _saved(f"exposures_{count}.parquet", (rows(*it) for it in _chunks(count)))
-
-
-def events(count: int, users: int) -> Path:
-    """A log in order of time. A tenth of its users are not in the experiment."""
-
-    def rows(first: int, size: int) -> pa.Table:
-        random = np.random.default_rng([2, first])
-        span = 35 * _DAY // count
-        kinds = random.choice(["view", "click", "purchase"], size, p=[0.7, 0.25, 0.05])
-        return pa.table(
-            {
-                "user": random.integers(0, users * 11 // 10, size),
-                "at": _START - 7 * _DAY + np.arange(first, first + size) * span,
-                "kind": kinds,
-                "amount": np.round(random.lognormal(3, 0.8, size), 2) * (kinds == "purchase"),
-            }
-        )
-
-    return _saved(f"events_{count}_{users}.parquet", (rows(*it) for it in _chunks(count)))
-
-
-def _chunks(count: int) -> Iterator[tuple[int, int]]:
+def chunks(count: int) -> Iterator[tuple[int, int]]:
     return ((first, min(_CHUNK, count - first)) for first in range(0, count, _CHUNK))
 
 
@@ -98,7 +69,7 @@ def _wide(first: int, size: int) -> pa.Table:
     random, table = np.random.default_rng([3, first]), _units(first, size)
     account = table["user"].to_numpy() // 10
     more = {
-        "day": (_START + random.integers(0, 365, size) * _DAY).astype("datetime64[D]"),
+        "day": (START + random.integers(0, 365, size) * DAY).astype("datetime64[D]"),
         "account": account,
         "account_variant": np.array(["A", "B", "C"])[account % 3],
         "arm": np.array([f"V{it:02}" for it in range(20)])[random.integers(0, 20, size)],
@@ -109,7 +80,7 @@ def _wide(first: int, size: int) -> pa.Table:
     return table
 
 
-def _saved(name: str, tables: Iterator[pa.Table]) -> Path:
+def saved(name: str, tables: Iterator[pa.Table]) -> Path:
     path = WORK / name
     if path.exists():
         return path

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks import data
-from benchmarks.side_by_side import EIGHT_METRICS, units_spec
+from benchmarks import data, logs
+from benchmarks.side_by_side import EIGHT_METRICS, events_spec, units_spec
 from benchmarks.timing import ABTEST, header, in_turns, once, row, run_command, saved_spec
 
 _IN_PYTHON = """
@@ -62,6 +62,67 @@ def main() -> None:
     costs = [_commands(units) for units in (10**5, 10**7)]
     for name in costs[0]:
         row(f"`{name}`", *(it[name] for it in costs))
+
+
+def _event_specs(count: int) -> dict[str, dict]:
+    shape, users = logs.Shape(), count // 10
+    exposures, log = logs.exposures(users, shape), logs.events(count, users, shape)
+    base, week = events_spec(exposures, log), {"table": "events", "window": "7d"}
+    clicks = {"type": "mean", "per_unit": "count", "where": "kind = 'click'", **week}
+    revenue = {"type": "mean", "value": "amount", "where": "kind = 'purchase'", **week}
+    steps = {kind: f"kind = '{kind}'" for kind in logs.KINDS}
+    ramp = [
+        {"start": day, "split": dict.fromkeys("ABC", 1)} for day in ("2026-03-02", "2026-03-09")
+    ]
+    late = {"window": {"from": "7d", "to": "14d"}}
+    days = {"type": "mean", "value": "date(at)", "per_unit": "distinct", **week}
+
+    def of(metric: dict, data: dict | None = None, tables: dict | None = None, **keys: object):
+        sources = {"data": base["data"] | (data or {}), "tables": base["tables"] | (tables or {})}
+        return base | sources | {"metrics": {"m": metric}, **keys}
+
+    users_table = {"users": {"path": exposures.name}}
+    return {
+        "A plain metric over every row": of({"type": "mean", "per_unit": "count", **week}),
+        "A funnel of four steps": of({"type": "funnel", "steps": steps, **week}),
+        "A late window": of(clicks | late),
+        "Distinct days": of(days),
+        "The last value": of(revenue | {"per_unit": "last"}),
+        "`time_to`": of({"type": "time_to", "where": "kind = 'purchase'", **week}),
+        "`formula`": of({"type": "mean", "formula": "r - c"}, library={"r": revenue, "c": clicks}),
+        "`periods`": of(clicks | {"periods": "1d"}),
+        "`covariates: auto`": of(revenue | {"covariates": "auto"}),
+        "`among`, and a segment in bins": of(
+            clicks | {"among": "user % 2 = 0"}, segments={"s": {"value": "user", "bins": [1000]}}
+        ),
+        "`trigger`": of(clicks, {"trigger": {"table": "events", "where": "kind = 'cart'"}}),
+        "`exclude`": of(
+            clicks,
+            {"exclude": "users"},
+            {"users": users_table["users"] | {"where": "user % 50 = 0"}},
+        ),
+        "`via`": of(
+            clicks,
+            None,
+            users_table | {"events": base["tables"]["events"] | {"unit": "user", "via": "users"}},
+        ),
+        "`query`": of(
+            clicks,
+            None,
+            {
+                "events": base["tables"]["events"]
+                | {"query": "select * from source where amount = 0"}
+            },
+        ),
+        "`phases`": of(clicks, variants={"control": "A", "phases": ramp}),
+    }
+
+
+def product_metrics() -> None:
+    header("Command; `abtest.run`", "2M events", "20M events")
+    specs = [_event_specs(count) for count in (2 * 10**6, 2 * 10**7)]
+    for label in specs[0]:
+        row(label, *(_cost(saved_spec("feature", it[label])) for it in specs))
 
 
 def _commands(units: int) -> dict[str, str]:

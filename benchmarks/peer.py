@@ -33,12 +33,15 @@ def eight_metrics():
     }
 
 
-def joined(exposures, events, filters_first):
+def joined(exposures, events, repeats):
     import polars as pl
 
+    if repeats:
+        first = pl.col("variant").first(), pl.col("exposed_at").min()
+        exposures = exposures.group_by("user").agg(first).collect().lazy()
     kind, since = pl.col("kind"), pl.col("at") - pl.col("exposed_at")
     per_user = (
-        (events.filter(kind != "view") if filters_first else events)
+        events.filter(kind.is_in(["click", "purchase"]))
         .join(exposures.select("user", "exposed_at"), on="user")
         .filter(since >= timedelta(0), since < timedelta(days=7))
         .group_by("user")
@@ -54,8 +57,8 @@ def joined(exposures, events, filters_first):
 def main(work, backend, *paths):
     data, *others = (read(backend, path) for path in paths)
     metrics = eight_metrics()
-    if work.startswith("events"):
-        data = joined(data, *others, filters_first=work == "events_filtered")
+    if work.endswith("events"):
+        data = joined(data, *others, repeats=work == "repeated_events")
         metrics = {"bought": metrics["bought"], **{it: tt.Mean(it) for it in ("revenue", "clicks")}}
     elif work == "ranks":
         metrics = {"latency": tt.MannWhitneyU("latency")}

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from benchmarks import data
+from benchmarks import data, logs
 from benchmarks.timing import header, in_turns, once, row, run_command, saved_spec
 
 EIGHT_METRICS = {
@@ -48,10 +48,6 @@ def main() -> None:
         _compare(label, units_spec(path, segments=["country"]), "segments", [path], rounds=9)
     path = data.with_text_ids(10**7)
     _compare("10M units with 32-digit text ids, Parquet", units_spec(path), "units", [path])
-    logs = [data.exposures(2 * 10**6), data.events(2 * 10**7, 2 * 10**6)]
-    _compare("2M units, 20M events, 3 windowed metrics", events_spec(*logs), "events", logs)
-    label = "The same, with the peer's join tuned to drop unused events first"
-    _compare(label, events_spec(*logs), "events_filtered", logs)
     for label, work, size, keys in (
         ("Mann-Whitney, 10M units", "ranks", 10**7, {"type": "mean", "test": "mann_whitney"}),
         ("A quantile, 100,000 units", "quantile", 10**5, {"type": "quantile", "quantile": 0.95}),
@@ -61,6 +57,26 @@ def main() -> None:
         _compare(label, units_spec(path, {"latency": keys}), work, [path], rounds=3)
 
 
+def event_logs() -> None:
+    """2M units, 20M events and three windowed metrics. The peer filters before its join."""
+    header("Event log", "abtest", "tea-tasting", "Its backend", "Times faster", "Bare script")
+    shapes = {
+        "In no order, 70% of it wanted": logs.Shape(),
+        "Sorted, 5% of it wanted": logs.Shape(is_sorted=True, shares=logs.RARE),
+        "In no order, 5% of it wanted": logs.Shape(shares=logs.RARE),
+        "32-digit text ids": logs.Shape(has_text_ids=True),
+        "Very active users, repeated exposures, and a plan": logs.Shape(
+            has_heavy_users=True, repeats_exposures=True
+        ),
+    }
+    for label, shape in shapes.items():
+        paths = [logs.exposures(2 * 10**6, shape), logs.events(2 * 10**7, 2 * 10**6, shape)]
+        spec, work = events_spec(*paths), "events"
+        if shape.repeats_exposures:
+            spec["plan"], work = {"start": "2026-03-02", "end": "2026-03-22"}, "repeated_events"
+        _compare(label, spec, work, paths, rounds=7)
+
+
 def _compare(label: str, spec: dict, work: str, paths: Sequence[Path], rounds: int = 5) -> None:
     backends = _BACKENDS if work in ("units", "segments", "ranks") else _BACKENDS[:1]
     peers = {name: [sys.executable, _PEER, work, name, *paths] for name in backends}
@@ -68,7 +84,7 @@ def _compare(label: str, spec: dict, work: str, paths: Sequence[Path], rounds: i
     once(ours)  # So that the files are in the page cache for both sides.
     best = min(peers, key=lambda name: once(peers[name]).seconds)
     commands = {"abtest": ours, "peer": peers[best]}
-    if work in ("units", "segments", "events"):
+    if work in ("units", "segments", "events", "repeated_events"):
         commands["bare"] = [sys.executable, _BARE, work, *paths]
     costs = in_turns(commands, rounds)
     if work != "ranks":  # There, the two report different kinds of effect.

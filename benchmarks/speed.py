@@ -2,10 +2,13 @@
 
 import sys
 
-from benchmarks import engines, features, side_by_side, timing
+from benchmarks import engines, features, nightly, side_by_side, timing
 
 _PARTS = {
     "peer": side_by_side.main,
+    "events": side_by_side.event_logs,
+    "nightly": nightly.main,
+    "metrics": features.product_metrics,
     "features": features.main,
     "scale": features.scale,
     "engines": engines.main,
