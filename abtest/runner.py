@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import date, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
@@ -21,6 +22,9 @@ from abtest.spec.values import read_date
 Wait = Literal["opening", "scanning"]
 OnWait = Callable[[Wait], object]
 """Called as the engine begins work that leaves Python idle."""
+
+
+Measure = Callable[[LoadedSpec, Horizon], Measurements]
 
 
 class Request(NamedTuple):
@@ -52,11 +56,11 @@ def run(
         spec if isinstance(spec, Mapping) else Path(spec),
         frozenset([] if data is None else ["source"]),
     )
-    return evaluate(loaded, horizon_of(loaded.spec, last_day), frame=data)
+    return evaluate(loaded, horizon_of(loaded.spec, last_day), partial(measure_spec, frame=data))
 
 
 def report(
-    loaded: LoadedSpec, folder: Folder, request: Request, on_wait: OnWait = lambda wait: None
+    loaded: LoadedSpec, folder: Folder, request: Request, measure: Measure | None = None
 ) -> Report:
     """Follows on from the folder's last report, and writes nothing."""
     spec, spec_file = loaded.spec, folder.spec_file(Path(str(loaded.document.file)))
@@ -73,7 +77,7 @@ def report(
     horizon = horizon_of(spec, request.as_of)
     if request.repeats and previous and not request.as_of:
         horizon = _horizon_to_repeat(spec, previous)
-    result = evaluate(loaded, horizon, previous, on_wait=on_wait)
+    result = evaluate(loaded, horizon, measure or measure_spec, previous)
     return folder.render(replace(result, spec_file=spec_file))
 
 
@@ -92,14 +96,16 @@ def _decided_under_another_name(spec: Spec, spec_file: str | None, folder: Folde
 
 
 def evaluate(
-    loaded: LoadedSpec,
-    horizon: Horizon,
-    previous: Result | None = None,
-    frame: object = None,
-    on_wait: OnWait = lambda wait: None,
+    loaded: LoadedSpec, horizon: Horizon, measure: Measure, previous: Result | None = None
 ) -> Result:
     """`previous` is the report that the last run left."""
-    measurements = measure_spec(loaded, horizon, frame, on_wait)
+    if _has_started(loaded.spec, horizon):
+        measurements = measure(loaded, horizon)
+    else:
+        from abtest.measure.pipeline import no_units
+
+        calendar = Calendar(as_of=horizon.last_day if horizon.given else None)
+        measurements = no_units(loaded.spec, calendar)
     from abtest.decide.analysis import analyse
 
     return analyse(loaded.spec, measurements, horizon, previous)
@@ -108,28 +114,32 @@ def evaluate(
 def measure_spec(
     loaded: LoadedSpec, horizon: Horizon, frame: object = None, on_wait: OnWait = lambda wait: None
 ) -> Measurements:
-    spec = loaded.spec
-    if spec.plan and horizon.last_day and horizon.last_day < spec.plan.first_day:
-        from abtest.measure.pipeline import no_units
-
-        return no_units(spec, Calendar(as_of=horizon.last_day if horizon.given else None))
     with loaded.locating_errors():
         opening = connect(loaded, frame)
         on_wait("opening")
         with opening as engine:
             from abtest.measure.pipeline import measure
 
-            return measure(spec, engine, horizon, lambda: on_wait("scanning"))
+            return measure(loaded.spec, engine, horizon, lambda: on_wait("scanning"))
 
 
 def statements(loaded: LoadedSpec, horizon: Horizon) -> list[str]:
     from abtest.measure import pipeline
 
-    plan = loaded.spec.plan
-    if plan and horizon.last_day and horizon.last_day < plan.first_day:
+    if not _has_started(loaded.spec, horizon):
         return []
     with loaded.locating_errors(), connect(loaded) as engine:
         return pipeline.statements(loaded.spec, engine, horizon)
+
+
+def check_data(loaded: LoadedSpec) -> None:
+    """Refuses whatever a run would."""
+    if _has_started(loaded.spec, horizon := horizon_of(loaded.spec, None)):
+        measure_spec(loaded, horizon)
+
+
+def _has_started(spec: Spec, horizon: Horizon) -> bool:
+    return not (spec.plan and horizon.last_day and horizon.last_day < spec.plan.first_day)
 
 
 def horizon_of(spec: Spec, as_of: date | None) -> Horizon:
@@ -143,7 +153,9 @@ def horizon_of(spec: Spec, as_of: date | None) -> Horizon:
 def _horizon_to_repeat(spec: Spec, report: Result) -> Horizon:
     """The horizon that gives this report again, unless the spec or its rows have changed."""
     if report.as_of:
-        return Horizon(date.fromisoformat(report.as_of[:10]), report.as_of_given)
+        return Horizon(
+            date.fromisoformat((report.read_until or report.as_of)[:10]), report.as_of_given
+        )
     if report.progress and not report.progress.started:
         return Horizon(date.fromisoformat(report.progress.start[:10]) - timedelta(days=1))
     return horizon_of(spec, None)

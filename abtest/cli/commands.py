@@ -22,7 +22,7 @@ def validate(options: Namespace) -> int:
                 from abtest import runner
 
                 with terminal.working(str(file)):
-                    runner.measure_spec(loaded, runner.horizon_of(loaded.spec, None))
+                    runner.check_data(loaded)
             terminal.say(f"{file}: ok")
         except AbtestError as error:
             terminal.refused(error)

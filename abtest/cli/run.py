@@ -4,12 +4,14 @@ import os
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from abtest import runner
 from abtest.cli import DONE, GATE, REFUSED, signals, terminal
 from abtest.cli.names import Names
 from abtest.cli.specs import load_file, spec_files
+from abtest.cli.together import prepared_together
 from abtest.cli.tuning import import_ahead
 from abtest.cli.workers import prepared_ahead
 from abtest.errors import AbtestError, Problem
@@ -38,7 +40,13 @@ class _Run:
 
     def all_specs(self) -> int:
         options = self.options
-        with prepared_ahead(self.files, self.request, options) as prepared:
+        with (
+            prepared_ahead(self.files, self.request, options) as small,
+            prepared_together(self.files, self.request, self.folder) as large,
+        ):
+            prepared = (
+                report or large(file) for file, report in zip(self.files, small, strict=True)
+            )
             statuses = {self._one_spec(file, prepared) for file in self.files}
         if not options.specs and options.changed is None:
             self._point_out_orphans()
@@ -81,7 +89,8 @@ class _Run:
                 return prepared
             loaded = load_file(file)
             self.names.claim(loaded.spec.name, file)
-            return runner.report(loaded, self.folder, self.request, import_ahead)
+            measure = partial(runner.measure_spec, on_wait=import_ahead)
+            return runner.report(loaded, self.folder, self.request, measure)
         except OSError as error:
             raise AbtestError(Problem(terminal.system_failure(error), file=str(file))) from None
         finally:

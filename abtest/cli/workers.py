@@ -13,7 +13,7 @@ from pathlib import Path
 from threading import Thread
 
 from abtest import runner
-from abtest.cli import signals
+from abtest.cli import signals, together
 from abtest.cli.specs import load_file
 from abtest.cli.tuning import tune_process
 from abtest.engines.scratch import workspace
@@ -25,9 +25,6 @@ from abtest.root import confined_to
 _SPECS_PER_WORKER = 15
 """With fewer, its imports would take longer than its work."""
 _MOST_WORKERS = 4
-_SMALL_BYTES = 20 * 10**6
-"""Larger data keeps every core busy by itself, and may need all of the memory."""
-
 _folder = cache(Folder)
 
 
@@ -77,7 +74,7 @@ def _prepare_if_small(file: Path, request: runner.Request, options: Namespace) -
     # The caller meets a refusal again, and records it.
     with confined_to(options.root), suppress(AbtestError, OSError):
         loaded = load_file(file)
-        if local_bytes(loaded) < _SMALL_BYTES:
+        if local_bytes(loaded) < together.SMALL_BYTES:
             return runner.report(loaded, _folder(options.out, options.templates), request)
     return None
 

@@ -1,7 +1,7 @@
 """What the rest of the program asks of an engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from abtest.query.dialect import Dialect
 from abtest.query.relation import Relation, Row, subquery
@@ -47,6 +47,10 @@ class Engine(ABC):
 
         None where the engine knows no quicker way than COUNT(DISTINCT).
         """
+        return None
+
+    def with_numbers(self, source: str, columns: Iterable[str]) -> str | None:
+        """A text file, with its own reader parsing these columns. Any odd cell is then an error."""
         return None
 
     def fetch_if_unique(self, query: str) -> list[Row] | None:

@@ -1,7 +1,7 @@
 """DuckDB in this process: files, inline rows, data frames and .duckdb databases."""
 
 import glob
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -12,8 +12,10 @@ import duckdb
 
 from abtest.engines import repeats
 from abtest.engines.base import Engine
+from abtest.engines.lakes import Dataset, open_source
 from abtest.engines.queries import source_sql
 from abtest.engines.scratch import workspace
+from abtest.engines.server import Budget
 from abtest.errors import KeyPath, refusal
 from abtest.ingest.duckdb_dialect import DIALECT, stored_column
 from abtest.ingest.files.source import FileSource
@@ -22,7 +24,7 @@ from abtest.ingest.macros import macros
 from abtest.query.relation import Relation, Row
 from abtest.root import refuse_outside_root
 from abtest.spec.loader import LoadedSpec
-from abtest.spec.models import Spec, source_key
+from abtest.spec.models import Source, Spec, source_key
 from abtest.text import fold, shown
 
 T = TypeVar("T")
@@ -34,15 +36,28 @@ class Embedded(Engine):
     dialect = DIALECT
     can_keep = True
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
+    def __init__(
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        scratch: Path,
+        known: dict[str, list[Row]] | None = None,
+    ) -> None:
+        """`known` holds what other specs on this database have found out about their files."""
         self.connection, self.scratch = connection, scratch
         self.relations = {}
+        self.views: dict[str, str] = {}
         self._files: dict[str, FileSource] = {}
+        self._known = {} if known is None else known
 
     def add_files(self, name: str, source: FileSource) -> None:
+        def fetch(query: str) -> list[Row]:
+            if query not in self._known:
+                self._known[query] = self._run(query, source.key)
+            return self._known[query]
+
         view = f"abtest_source_{list(self._files | {name: source}).index(name)}"
-        query, relation = source.view(view, lambda query: self._run(query, source.key))
-        self._run(f"CREATE OR REPLACE TEMP VIEW {view} AS {query}", source.key)
+        self.views[name], relation = source.view(view, fetch)
+        self._run(f"CREATE OR REPLACE TEMP VIEW {view} AS {self.views[name]}", source.key)
         self._files[name] = source
         self.relations[name] = relation
 
@@ -50,6 +65,14 @@ class Embedded(Engine):
         described = self._run(f"DESCRIBE SELECT * FROM {sql} AS source", key)
         columns = [stored_column(column, type_name) for column, type_name, *_ in described]
         self.relations[name] = Relation(f"{sql} AS source", label, columns, is_ordered=is_ordered)
+
+    def with_numbers(self, source: str, columns: Iterable[str]) -> str | None:
+        numbers, view = frozenset(map(fold, columns)), "abtest_with_numbers"
+        if not (numbers and self.relations[source].is_parsed):
+            return None
+        query, _ = self._files[source].view(view, self._run, numbers)
+        self._run(f"CREATE OR REPLACE TEMP VIEW {view} AS {query}")
+        return view
 
     def reshape(self, spec: Spec, name: str) -> None:
         """Puts the source's `query` in place of its files."""
@@ -65,6 +88,10 @@ class Embedded(Engine):
     def keep(self, name: str, query: str) -> str:
         self._run(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}")
         return name
+
+    def store(self, name: str, query: str) -> None:
+        """As `keep`, but for every spec on this database."""
+        self._run(f"CREATE TABLE {name} AS {query}")
 
     def has_repeats(self, query: str, rows: float) -> bool | None:
         if rows <= repeats.FEW_ROWS:
@@ -115,37 +142,56 @@ def open_embedded(
     sources = {name: it for name, it in spec.sources.items() if name != "data" or frame is None}
     with _interruptible(), TemporaryDirectory(dir=workspace().name) as folder:
         scratch = Path(folder).resolve()
-        files = {
-            name: FileSource(
-                source,
-                frozenset(map(fold, spec.names_read(name))),
-                loaded.folders((*source_key(name), "path")),
-                scratch,
-                source_key(name),
-                spec.words_about(name),
-            )
-            for name, source in sources.items()
-            if source.path or source.rows
-        }
+        opened = open_sources(loaded, scratch, sources)
+        files = {name: it for name, it in opened.items() if isinstance(it, FileSource)}
+        lakes = {name: it for name, it in opened.items() if isinstance(it, Dataset)}
         paths = [path for it in files.values() for path in it.paths if scratch not in path.parents]
         attached = _database_path(database, loaded.folders(key), key) if database else None
-        own = paths or attached or frame is not None or any(it.is_large for it in files.values())
-        with _locked(scratch, paths, attached, key) if own else _shared().cursor() as connection:
+        is_large = any(source.is_large for source in files.values())
+        own = paths or attached or lakes or is_large or frame is not None
+        with (
+            locked_database(scratch, paths, attached, key)
+            if own
+            else _shared().cursor() as connection
+        ):
             engine = Embedded(connection, scratch)
             if frame is not None:
                 _register(connection, frame)
                 engine.add_table(
                     "data", "abtest_frame", "the data frame", ("data",), is_ordered=True
                 )
-            for name, source in sources.items():
+            for index, (name, source) in enumerate(sources.items()):
                 if name in files:
                     engine.add_files(name, files[name])
-                    if source.query:
-                        engine.reshape(spec, name)
+                elif name in lakes:
+                    engine.relations[name] = lakes[name].relation(
+                        connection, f"abtest_lake_{index}"
+                    )
                 else:
                     sql, label = source_sql(source, DIALECT, "duckdb", source_key(name))
                     engine.add_table(name, sql, label, source_key(name), is_ordered=False)
+                if source.query and name in opened:
+                    engine.reshape(spec, name)
             yield engine
+
+
+def open_sources(
+    loaded: LoadedSpec, scratch: Path, names: Iterable[str]
+) -> dict[str, Dataset | FileSource]:
+    """Those of the named sources that are files, inline rows or lake tables."""
+    spec, budget = loaded.spec, Budget(loaded.spec.data.max_bytes)
+
+    def opened(name: str) -> Dataset | FileSource:
+        key, wanted = source_key(name), frozenset(map(fold, spec.names_read(name)))
+
+        def as_files(source: Source, folders: list[Path]) -> FileSource:
+            return FileSource(source, wanted, folders, scratch, key, spec.words_about(name))
+
+        own = spec.sources[name]
+        own = own if own.unit else own.model_copy(update={"unit": spec.data.unit})
+        return open_source(own, loaded.folders((*key, "path")), as_files, scratch, budget, key)
+
+    return {it: opened(it) for it in names if spec.sources[it].path or spec.sources[it].rows}
 
 
 @contextmanager
@@ -180,11 +226,15 @@ def _register(connection: duckdb.DuckDBPyConnection, frame: object) -> None:
 @cache
 def _shared() -> duckdb.DuckDBPyConnection:
     """For specs whose every source is small and was copied, which then skip starting a database."""
-    return _locked(Path(workspace().name).resolve(), [], None, (), threads=1)
+    return locked_database(Path(workspace().name).resolve(), [], threads=1)
 
 
-def _locked(
-    scratch: Path, paths: Sequence[Path], database: Path | None, key: KeyPath, **settings: int
+def locked_database(
+    scratch: Path,
+    paths: Sequence[Path],
+    database: Path | None = None,
+    key: KeyPath = (),
+    **settings: int | str,
 ) -> duckdb.DuckDBPyConnection:
     """A database that can read these paths, and touch nothing else outside `scratch`."""
     text = DIALECT.text
@@ -207,6 +257,9 @@ def _locked(
     statements += [
         "SET GLOBAL TimeZone = 'UTC'",
         "SET GLOBAL Calendar = 'gregorian'",
+        # The planner puts the smaller side of each join on the right. DuckDB cannot estimate its
+        # computed filters, and would build the hash table from the whole log.
+        "SET disabled_optimizers = 'build_side_probe_side'",
         "SET enable_progress_bar = false",
         # From a sample of a column of Python objects, it would round the decimals that come later.
         f"SET pandas_analyze_sample = {2**62}",

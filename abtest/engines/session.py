@@ -30,10 +30,8 @@ class Session:
             answers = self.engine.fetch_together(shared, texts)
             self._answers.update(zip(waiting, answers, strict=True))
 
-    def fetch(self, query: Query | str) -> list[Row]:
+    def fetch(self, query: Query) -> list[Row]:
         """The rows come in any order."""
-        if isinstance(query, str):
-            return self.engine.fetch(query)
         self.expect([query])
         if query not in self._answers:
             self._answers[query] = self.engine.fetch(self._statement(query))

@@ -95,6 +95,11 @@ class Reader:
         self.dialect = zone.dialect
         self.typed: Projection = StableProjection("c")
         self.steps = StableProjection("parsed")
+        self.with_nan: dict[str, str] = {}
+        self.with_spaces: dict[str, str] = {}
+        """Both are quicker SQL for typed columns, for a scan that notices what they leave in."""
+        self.plain_numbers: dict[str, Column] = {}
+        """The typed columns whose text a file's own reader could parse, if every cell is plain."""
         self.integers: set[str] = set()
         """The typed columns that are stored as whole numbers."""
 
@@ -179,7 +184,9 @@ class Reader:
         """The column as `kind`. The rule for its cells goes `into` the value that uses it."""
         name = braces_doubled(shown(column.name))
         if kind == "text":
-            return self.typed.add(f"NULLIF(TRIM({self.as_text(column)}), '')", column.name)
+            alias = self.typed.add(f"NULLIF(TRIM({self.as_text(column)}), '')", column.name)
+            self.with_spaces[alias] = self.as_text(column)
+            return alias
         is_time = _KINDS.get(column.type) == "time"
         if column.type == "other" or (is_time and kind != "time"):
             what = "dates" if is_time else "nested or binary values"
@@ -204,6 +211,9 @@ class Reader:
             if column.type == "integer":
                 self.integers.add(alias)
             if column.type in _MAY_HOLD_NAN:
+                self.with_nan[alias] = self._parsed_number(column, whole)
+                if column.type == "text" and self._is_plain(column, whole):
+                    self.plain_numbers[alias] = column
                 broken = f"ABS({alias}) >= {self.dialect.number(LARGEST)}"
                 into.rules.append(Rule(broken, key, message, cell=column))
             return alias
@@ -244,6 +254,10 @@ class Reader:
         if column.type in _MAY_HOLD_NAN:  # NaN is how data frames write an empty cell.
             return f"NULLIF({sql}, {self.dialect.number(float('nan'))})"
         return sql
+
+    def _is_plain(self, column: Column, whole: bool) -> bool:
+        has_point = self.spelling.decimal_mark(column, whole) in (".", "unseen")
+        return has_point and not self.spelling.has_currency(column)
 
     def _parsed_number(self, column: Column, whole: bool) -> str:
         if column.type == "text":

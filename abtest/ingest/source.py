@@ -1,11 +1,11 @@
 """A source's rows as typed columns, with their rules. Many specs can share one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import date, timedelta
 from typing import NamedTuple, TypeVar
 
 from abtest.ingest.reader import Reader, Rule
-from abtest.query.nodes import Node, Query, Scan, Shared, extend, select
+from abtest.query.nodes import Node, Scan, Select, Shared, extend, select
 from abtest.query.relation import POSITION, Column, Kind, all_of
 
 T = TypeVar("T")
@@ -32,6 +32,20 @@ class Days(NamedTuple):
     def hold(self, day: date) -> bool:
         return (self.first or day) <= day <= (self.last or day)
 
+    def cover(self, other: "Days") -> bool:
+        starts_before = not self.first or bool(other.first and other.first >= self.first)
+        return starts_before and (not self.last or bool(other.last and other.last <= self.last))
+
+
+class Copy(NamedTuple):
+    """What there is of a source that specs share."""
+
+    days: Days
+    """Those that the stand-in holds."""
+    every_row: Node
+    """For a census, which also counts the rows that the stand-in lacks."""
+    every_row_days: Days
+
 
 class TypedSource(NamedTuple):
     """Its SQL is over the reader's typed columns."""
@@ -52,6 +66,7 @@ class TypedSource(NamedTuple):
     """The typed rows, from somewhere other than the source: a stored copy, or its first few."""
     unit_code: str | None = None
     """In a copy that specs share, a whole number that joins faster than the id's text."""
+    copy: Copy | None = None
 
     @property
     def label(self) -> str:
@@ -68,9 +83,14 @@ class TypedSource(NamedTuple):
 
     def rows(self, days: Days | None = None, with_undated: bool = False) -> Node:
         """At least the rows of these days. The engine may skip the others without reading them."""
-        if self.stand_in:
+        if self.copy and with_undated:
+            if self.copy.every_row_days.cover(days or Days()):
+                return self.copy.every_row
+        elif self.copy and not self.copy.days.cover(days or Days()):
+            raise StartAgain
+        elif self.stand_in:
             return self.stand_in
-        bounds = days and self._stored_time_within(days)
+        bounds = days and self.stored_time_within(days)
         if bounds and with_undated and self.time_column:
             bounds = f"({bounds}) OR {self.time_column.sql} IS NULL"
         typed = self.typed({POSITION: self.position} if not self.time else {}, bounds)
@@ -80,9 +100,11 @@ class TypedSource(NamedTuple):
     def position(self) -> str:
         return "ROW_NUMBER() OVER ()" if self.reader.relation.is_ordered else "0"
 
-    def typed(self, further: dict[str, str], where: str | None = None) -> Query:
+    def typed(
+        self, further: dict[str, str], where: str | None = None, relation: str | None = None
+    ) -> Select:
         """Everything that the reader has read, in one scan. Engines skip what is not used."""
-        source: Node = Scan(self.reader.relation.sql)
+        source: Node = Scan(relation or self.reader.relation.sql)
         for name, step in self.reader.steps.columns.items():
             source = extend(source, {name: step})
         return select(source, self.reader.typed.columns | further or {"nothing": "1"}, where)
@@ -95,11 +117,36 @@ class TypedSource(NamedTuple):
         parsed = Shared(f"parsed_{self.reader.typed.slug(self.name)}", self.typed({}), "always")
         return self._replace(stand_in=extend(parsed, {POSITION: "rowid"}))
 
+    def hastily(self, untrimmed: Collection[str], numbers_from: str | None) -> "TypedSource":
+        """For a scan that gives up at any surprise: NaN breaks its column's rule, and these text
+        columns keep their spaces. `numbers_from` is the source with `parsed_by_reader` as doubles.
+        """
+        reader, typed = self.reader, self.typed({POSITION: self.position})
+        quick = reader.with_nan | {
+            it: sql for it, sql in reader.with_spaces.items() if it in untrimmed
+        }
+        if numbers_from:
+            quick |= {name: column.sql for name, column in self.parsed_by_reader.items()}
+            typed = self.typed({POSITION: self.position}, relation=numbers_from)
+        outputs = tuple((name, quick.get(name, sql)) for name, sql in typed.outputs)
+        return self._replace(stand_in=typed._replace(outputs=outputs))
+
+    @property
+    def parsed_by_reader(self) -> dict[str, Column]:
+        """The plain numbers of a text file that are read in no other way."""
+        reader = self.reader
+        every = reader.typed.columns | reader.steps.columns
+        return {
+            name: column
+            for name, column in reader.plain_numbers.items()
+            if not any(column.sql in sql for other, sql in every.items() if other != name)
+        }
+
     def first_rows(self, count: int) -> "TypedSource":
         head = self.typed({POSITION: self.position})._replace(limit=count)
         return self._replace(stand_in=Shared("first_rows", head, "always"))
 
-    def _stored_time_within(self, days: Days) -> str | None:
+    def stored_time_within(self, days: Days) -> str | None:
         """A test of the column as it is stored, which row groups and partitions can answer."""
         column, clock = self.time_column, self.reader.clock
         if not (column and column.type in ("date", "timestamp", "instant")):

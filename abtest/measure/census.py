@@ -15,7 +15,7 @@ from abtest.planner import census as queries
 from abtest.planner.binding import Inputs
 from abtest.planner.checks import Checks
 from abtest.planner.levels import Subject, spellings_query, subjects
-from abtest.planner.profile import Times
+from abtest.planner.profile import Profile, Times
 from abtest.quality.diagnosis import explain
 from abtest.quality.last_day import LastDay, last_day
 from abtest.query import clock
@@ -36,9 +36,13 @@ class Census(NamedTuple):
     """On a server, spellings counted by rows. They save a scan if the units then agree."""
 
 
-def take_census(session: Session, inputs: Inputs, horizon: Horizon) -> Census:
+def take_census(
+    session: Session, inputs: Inputs, horizon: Horizon, guesses_levels: bool = False
+) -> Census:
+    # Where rows can be kept, asking the units themselves for their levels costs no second join.
+    guesses_levels = guesses_levels or not session.engine.can_keep
     times = Times(inputs, first_profile(inputs, horizon))
-    rough = _rough_level_queries(session, times, ["data"], {})
+    rough = _rough_level_queries(times, ["data"], {}) if guesses_levels else {}
     session.expect([*census_queries(times), *rough.values()])
     enrolment = enrol(session, times, closes=not is_narrowed(inputs))
     if is_narrowed(inputs) and inputs.spec.plan and inputs.spec.plan.units and enrolment.enrolled:
@@ -59,7 +63,8 @@ def take_census(session: Session, inputs: Inputs, horizon: Horizon) -> Census:
         if inputs.spec.plan
         else {name: span._replace(last=horizon.last_day) for name, span in days.items()}
     )
-    rough |= _rough_level_queries(session, times, list(inputs.spec.tables), counted)
+    if guesses_levels:
+        rough |= _rough_level_queries(times, list(inputs.spec.tables), counted)
     tables = _count_tables(session, inputs, counted, list(rough.values()))
     for name, source in inputs.sources.items():
         if source.time and name != "data":
@@ -76,16 +81,23 @@ def take_census(session: Session, inputs: Inputs, horizon: Horizon) -> Census:
 
 
 def _days_needed(inputs: Inputs, enrolment: Enrolment) -> dict[str, Days]:
-    """For each source, from the start of the earliest window to the end of the latest."""
-    profile, trigger = enrolment.profile, inputs.spec.data.trigger
-    enrolled = [group.day for group in enrolment.enrolled if group.day]
-    first = min(enrolled, default=None)
-    if not first and profile.start is not None:
-        first = inputs.data.reader.clock.date_of(profile.start)
-    first_seen = first
+    profile = enrolment.profile
+    days = [group.day for group in enrolment.enrolled if group.day]
+    enrolled = Days(min(days, default=None), max(days, default=None))
+    if not days and profile.start is not None:
+        enrolled = Days(inputs.data.reader.clock.date_of(profile.start))
+    first_seen = enrolled.first
     if profile.has_earlier_exposures:
         first_seen = min(group.day for group in enrolment.groups if group.day)
-    last = profile.closed if trigger else max(enrolled, default=None)
+    return days_needed(inputs, profile, enrolled, first_seen)
+
+
+def days_needed(
+    inputs: Inputs, profile: Profile, enrolled: Days, first_seen: date | None
+) -> dict[str, Days]:
+    """For each source, from the start of the earliest window to the end of the latest."""
+    trigger, first = inputs.spec.data.trigger, enrolled.first
+    last = profile.closed if trigger else enrolled.last
     # A change of the clocks can move a window's edge into the next day.
     slack = timedelta() if inputs.data.reader.clock.zone == "UTC" else _DAY
 
@@ -97,20 +109,20 @@ def _days_needed(inputs: Inputs, enrolment: Enrolment) -> dict[str, Days]:
         earlier = slack if start else timedelta()
         spans[feature.source].append(Days(since and since - _whole_days(-start) - earlier, until))
     for attribute in inputs.attributes:
-        spans[attribute.source].append(Days(None, max(enrolled, default=None)))
+        spans[attribute.source].append(Days(None, enrolled.last))
     if trigger:
         spans[trigger.table].append(Days(first, profile.closed))
     for name in (*inputs.spec.data.exclude, *(it.via for it in inputs.spec.tables.values())):
         if name:
             spans[name].append(Days())
-    return {name: _union(wanted, profile.horizon) for name, wanted in spans.items()}
+    return {name: union(wanted, profile.horizon) for name, wanted in spans.items()}
 
 
 def _whole_days(length: timedelta) -> timedelta:
     return math.ceil(length / _DAY) * _DAY
 
 
-def _union(spans: list[Days], horizon: date | None) -> Days:
+def union(spans: list[Days], horizon: date | None) -> Days:
     first = min((span.first or date.min for span in spans), default=date.min)
     last = min(
         max((span.last or date.max for span in spans), default=date.max), horizon or date.max
@@ -169,10 +181,8 @@ def _complete_to(last_days: Mapping[str, LastDay | None], horizon: Horizon) -> d
 
 
 def _rough_level_queries(
-    session: Session, times: Times, sources: list[str], days: Mapping[str, Days]
+    times: Times, sources: list[str], days: Mapping[str, Days]
 ) -> dict[Subject, Query]:
-    if session.engine.can_keep:  # There, asking the units themselves costs no second join.
-        return {}
     inputs, found = times.inputs, dict[Subject, Query]()
     for subject, (name, column) in subjects(inputs).items():
         if name in sources:
@@ -180,7 +190,7 @@ def _rough_level_queries(
             rows = source.rows(days.get(name), with_undated=True)
             where = times.is_enrolled if name == "data" else source.kept
             weight = inputs.weight if name == "data" and inputs.weight else "1"
-            found[subject] = spellings_query(session.dialect, rows, column, weight, where)
+            found[subject] = spellings_query(times.clock.dialect, rows, column, weight, where)
     return found
 
 

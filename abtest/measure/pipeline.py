@@ -57,13 +57,13 @@ def measure_inputs(
 
 
 def statements(spec: Spec, engine: Engine, horizon: Horizon) -> list[str]:
-    """What a run sends. On a server only the census is run, and the join is not."""
+    """What a run sends. Over a connection, the census is run and the join is not."""
 
     def planned(session: Session, inputs: Inputs) -> list[str]:
-        if engine.can_keep and not spec.data.connection:
+        if not spec.data.connection:
             measure_inputs(session, inputs, inputs, horizon)
             return session.statements
-        census = take_census(session, inputs, horizon)
+        census = take_census(session, inputs, horizon, guesses_levels=True)
         if not census.enrolment.enrolled:
             return session.statements
         sums = plan_sums(plan_units(census.times), first_assumptions(session, census))

@@ -5,6 +5,7 @@ which can explain it.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 from abtest.engines.session import Session
@@ -18,8 +19,8 @@ from abtest.planner.census import unit_ids
 from abtest.planner.exposures import UNKNOWN_VARIANT
 from abtest.planner.levels import MISSING, Subject
 from abtest.planner.profile import Times
-from abtest.planner.queries import plan_queries
-from abtest.planner.sums import plan_sums
+from abtest.planner.queries import Queries, plan_queries
+from abtest.planner.sums import SumsPlan, plan_sums
 from abtest.planner.units import plan_units
 from abtest.quality.last_day import last_day
 from abtest.query.clock import day_of_number
@@ -30,7 +31,7 @@ _MOST_SEGMENT_CELLS = 200
 
 def can_sample(inputs: Inputs) -> bool:
     spec, data = inputs.spec, inputs.data
-    needs_census = spec.plan or spec.tables or spec.variants.phases or data.kept
+    needs_census = spec.plan or spec.tables or spec.variants.phases or data.kept or data.stand_in
     is_plain = all(metric.needs_only_sums and not metric.window for metric in spec.metrics.values())
     is_by_row = not (inputs.cluster or inputs.weight or any(it.after for it in inputs.features))
     return data.reader.relation.is_large and is_plain and is_by_row and not needs_census
@@ -56,19 +57,35 @@ def scan_by_sample(
     if profile.repeats or guessed.has_empty_covariates or not (is_settled and has_every_variant):
         return None
 
-    times = Times(inputs, profile._replace(is_sampled=True))
-    sums = plan_sums(plan_units(times), guessed)
-    queries = plan_queries(sums)
-    (only,), data = queries.scans, inputs.data
+    has_cheap_ids = inputs.data.unit and not inputs.data.reader.relation.is_parsed
+    if has_cheap_ids and session.has_repeats(unit_ids(Times(inputs, profile)), math.inf):
+        return None
+    segments = [
+        it.sql for name, it in inputs.segments.items() if not inputs.spec.segments[name].bins
+    ]
+    names = [column.name for column in inputs.data.parsed_by_reader.values()]
+    # A file's own reader parses numbers a third quicker, but fails at any that is not plain.
+    for numbers_from in dict.fromkeys([session.engine.with_numbers("data", names), None]):
+        hasty = replace(inputs, sources={"data": inputs.data.hastily(segments, numbers_from)})
+        sums = plan_sums(plan_units(Times(hasty, profile._replace(is_sampled=True))), guessed)
+        queries = plan_queries(sums)
+        with suppress(AbtestError):
+            return _verified(session, census, sums, queries)
+    return None
+
+
+def _verified(
+    session: Session, census: Census, sums: SumsPlan, queries: Queries
+) -> tuple[Census, Scanned] | None:
+    (only,), data, guessed = queries.scans, census.times.inputs.data, sums.assumptions
     if len(only.queries) > 1 or sums.constants:
         return None
-    (query,) = only.queries
+    (query,), variants = only.queries, len(census.enrolment.labels.variants)
     if data.unit and data.reader.relation.is_parsed:  # Parsing the ids again would cost too much.
         prints = ("fingerprints", "LIST(HASH(unit))")  # A FILTER would cost as much again.
         answer = session.fetch_if_unique(query._replace(outputs=(*query.outputs, prints)))
     else:
-        repeats = data.unit and session.has_repeats(unit_ids(times), math.inf)
-        answer = None if repeats else session.fetch(query)
+        answer = session.fetch(query)
     if answer is None:
         return None
 

@@ -90,7 +90,11 @@ def plan_exposures(times: Times) -> Exposures:
     else:
         assigned = extend(assigned, {"is_current": "TRUE"})
     narrowing = narrowed(times, _with_first_seen(times, assigned))
-    is_plain = not (mixed or data.kept or narrowing.rollups)
+    # Grouped exposures are kept already, and a plain file is quick to scan again.
+    is_filtered = data.kept and not (is_grouped or data.stand_in)
+    is_plain = not (
+        is_filtered or inputs.cluster or narrowing.rollups or profile.has_earlier_exposures
+    )
     return Exposures(
         Shared("enrolled", extend(narrowing.node, {}), "on_servers" if is_plain else "if_reused"),
         values,

@@ -109,7 +109,7 @@ class Times:
         if not (source.time and self.inputs.data.time):
             return None
         anchor = "first_seen_at" if attribute.is_covariate else "exposed_at"
-        if self.grain(source.name) < clock.DAY:
+        if clock.DAY not in map(self.profile.grains.get, ("data", source.name)):
             return f"{source.time} <= {anchor}"
         # The same day may be after the exposure. A new user's segment has no earlier row to use.
         offset = timedelta(days=0 if attribute.is_covariate else 1)

@@ -131,7 +131,10 @@ def partner_of(
         return units, "unit"
     linking = inputs.sources[str(inputs.spec.tables[source.name].via)]
     pairs = join_to_units(times, linking, times.rows(linking), everyone or units)
-    owner = first_of(times.clock.dialect, "unit", inputs.data.unit_kind, "exposed_at")
+    # Ties go to the first id as text, whether a file stores its ids as text or as numbers.
+    dialect = times.clock.dialect
+    owner = first_of(dialect, dialect.to_text("unit"), "text", "exposed_at")
+    owner = owner if inputs.data.unit_kind == "text" else dialect.big_integer(owner)
     links = aggregate(pairs, {"linked_id": inputs.links[source.name]}, {"linked_unit": owner})
     linked = Join("JOIN", Shared("links", links), units, "linked_unit = unit")
     return extend(linked, {}), "linked_id"
@@ -150,14 +153,21 @@ def rolled_up(
     source, how = times.inputs.sources[feature.source], feature.aggregate
     usable = all_of(counts, row.dropped and f"NOT {row.dropped}")
     value = str(source.time) if how == "wait" else row.sql
+    reads_no_cell = value in ("1", dialect.number(1)) and not row.dropped
+    if is_grouped and reads_no_cell and how in ("any", "sum"):
+        # One count then serves every metric of the same rows.
+        rows = columns.add(f"COUNT({when(usable, '1')})", hint)
+        if how == "any":
+            return f"CASE WHEN {rows} > 0 THEN 1 ELSE 0 END"
+        return dialect.double(f"COALESCE({rows}, 0)")
     if not is_grouped:
         if how in ("count", "distinct"):
             value = f"CASE WHEN {value} IS NULL THEN 0 ELSE 1 END" if how == "distinct" else "1"
         total = when(usable, value)
     elif how in ("count", "rows"):
-        total = f"NULLIF(COUNT({when(usable, '1')}), 0)"
+        total = f"COUNT({when(usable, '1')})"
     elif how == "distinct":
-        total = f"NULLIF(COUNT(DISTINCT {when(usable, value)}), 0)"
+        total = f"COUNT(DISTINCT {when(usable, value)})"
     elif how in ("first", "last"):
         order = source.order if how == "first" else f"-{source.order}"
         total = first_of(dialect, value, row.kind, order, usable)
@@ -166,6 +176,8 @@ def rolled_up(
     column = columns.add(total, hint)
     if how == "wait":
         return _days_waited(times, feature, column)
+    if is_grouped and how in ("count", "distinct", "rows") and (row.dropped or how == "rows"):
+        column = f"NULLIF({column}, 0)"
     if how in ("count", "distinct"):
         column = dialect.double(column)
     if not (feature.is_zero_without_rows and (is_grouped or counts)):

@@ -43,6 +43,12 @@ class Join(NamedTuple):
     on: str | None = None
 
 
+class Union(NamedTuple):
+    """All of the rows of queries with the same columns."""
+
+    queries: tuple[Query, ...]
+
+
 class Shared(NamedTuple):
     """Rows that more than one query may read."""
 
@@ -53,7 +59,7 @@ class Shared(NamedTuple):
 
 
 Query = Select | Aggregate
-Node = Scan | Select | Aggregate | Join | Shared
+Node = Scan | Select | Aggregate | Join | Union | Shared
 Columns = Mapping[str, str] | Iterable[str]
 """SQL by name, or in order for the columns of a result, whose names do not matter."""
 
@@ -97,6 +103,9 @@ def render(query: Query, name_of: Callable[[Shared], str | None] = lambda _: Non
         if isinstance(node, Join):
             left, right = source_sql(node.left, f"{alias}_l"), source_sql(node.right, f"{alias}_r")
             return f"{left}\n{node.kind} {right}" + (f" ON {node.on}" if node.on else "")
+        if isinstance(node, Union):
+            parts = "\nUNION ALL\n".join(render(part, name_of) for part in node.queries)
+            return f"(\n{parts}\n) AS {alias}"
         if isinstance(node, Shared):
             return name_of(node) or source_sql(node.query, alias)
         return f"(\n{render(node, name_of)}\n) AS {alias}"
@@ -128,6 +137,9 @@ def shared_uses(queries: Iterable[Node]) -> Counter[Shared]:
         elif isinstance(node, Join):
             visit(node.left)
             visit(node.right)
+        elif isinstance(node, Union):
+            for part in node.queries:
+                visit(part)
         elif not isinstance(node, Scan):
             visit(node.source)
 

@@ -92,18 +92,6 @@ class StableProjection(Projection):
         return f"{self.prefix}_{slug}_{digest}" if slug else f"{self.prefix}_{digest}"
 
 
-def select(
-    columns: list[str], source: str, where: str | None = None, group_by: int = 0, tail: str = ""
-) -> str:
-    """`group_by` is how many of the leading columns are keys."""
-    clauses = ["SELECT\n  " + ",\n  ".join(columns), f"FROM {source}"]
-    if where:
-        clauses.append(f"WHERE {where}")
-    if group_by:
-        clauses.append(f"GROUP BY {', '.join(map(str, range(1, group_by + 1)))}")
-    return "\n".join([*clauses, tail] if tail else clauses)
-
-
 def subquery(query: str) -> str:
     return f"(\n{query}\n)"
 

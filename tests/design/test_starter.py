@@ -100,7 +100,7 @@ def test_events_and_users(exposures):
     spec, path = started("seen.csv", "data.parquet", "users.csv")
     assert spec["tables"]["data_2"]["unit"] == "customer" and "covariates" not in spec
     assert "# segments: [users.plan]" in path.read_text("utf-8")
-    metrics = abtest.run(path).metrics
+    metrics = abtest.run(path, as_of="2026-03-04").metrics
     assert (metrics["refund"].better, metrics["refund"].groups["A"].value) == ("lower", 0.2)
     assert metrics["view"].groups["B"].value == 0.4
 

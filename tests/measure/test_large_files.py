@@ -11,7 +11,8 @@ import pytest
 
 import abtest
 from abtest.engines import embedded
-from abtest.runner import horizon_of, measure_spec
+from abtest.measure.measurements import Horizon
+from abtest.runner import statements
 from abtest.spec.loader import load
 from tests.helpers import differences, findings, refusal, run_frame
 
@@ -60,18 +61,30 @@ def assert_same(path, frame, **data):
 
 
 @pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
-@pytest.mark.parametrize("data", [{}, {"where": "before < 1", "time": "day"}])
+@pytest.mark.parametrize("data", [{}, {"time": "day"}])
 def test_a_plain_file_is_summed_in_one_pass(frame, ending, data):
-    loaded = load(spec(saved(frame, ending), **data))
-    statements = measure_spec(loaded, horizon_of(loaded.spec, None)).statements
-    assert sum("GROUP BY" in it and "abtest_head" not in it for it in statements) == 1
+    sent = statements(load(spec(saved(frame, ending), **data)), Horizon())
+    assert sum("GROUP BY" in it and "abtest_first_rows" not in it for it in sent) == 1
     assert_same(f"units.{ending}", frame, **data)
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_a_filtered_file(frame, ending):
+    assert_same(saved(frame, ending), frame, where="before < 1", time="day")
 
 
 @pytest.mark.parametrize("ending", ["csv", "parquet"])
 @pytest.mark.parametrize(
     ("column", "value"),
-    [("id", 7), ("arm", "C"), ("arm", " b"), ("os", "tv"), ("before", None), ("x", None)],
+    [
+        ("id", 7),
+        ("arm", "C"),
+        ("arm", " b"),
+        ("os", "tv"),
+        ("os", " ios"),
+        ("before", None),
+        ("x", None),
+    ],
 )
 def test_a_surprise_after_the_first_rows(frame, ending, column, value):
     frame.loc[60_000, column] = value
@@ -174,7 +187,9 @@ def test_data_larger_than_memory_spills_to_the_temporary_folder(frame, folder, m
 
     monkeypatch.setattr(embedded.Embedded, "keep", watched)
     monkeypatch.setattr(
-        embedded, "_locked", partial(embedded._locked, memory_limit="70MB", threads=1)
+        embedded,
+        "locked_database",
+        partial(embedded.locked_database, memory_limit="70MB", threads=1),
     )
     assert findings(abtest.run(planned)) == expected
     assert spilled and [it.name for it in folder.iterdir()] == ["units.csv"]
