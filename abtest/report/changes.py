@@ -193,7 +193,7 @@ def _standing(name: str, side: Snapshot) -> Standing | None:
     return Standing(
         advice.verdict,
         advice.variant if advice.verdict == "ship" else None,
-        wording.variants_to_stop(result),
+        list(wording.variants_to_stop(result)),
         result.decision.outcome if result.decision else None,
     )
 
