@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from abtest.errors import AbtestError, file_refusal
-from abtest.report.index import index_rows
 from abtest.report.stored import REFUSED, blaming, is_ours, parse_refusal, refusal_file
 from abtest.report.stored import parse_report as parse_report
 from abtest.result import Result
@@ -137,16 +136,38 @@ class Folder:
         return sorted(file.name.removesuffix(ending) for file in self.path.glob(f"*{ending}"))
 
     def _index_files(self) -> dict[str, str | None]:
-        results, refusals = [], self.refusals()
-        for result in self.readable_reports():
+        """With the shared metrics' pages. One that is no longer shared loses its page."""
+        from abtest.report.metric_pages import PREFIX
+
+        results, refusals = list(self.readable_reports()), self.refusals()
+        try:
+            files = self._overview(results, refusals)
+        except AbtestError:
+            damaged = self._damaged(results)
+            sound = [result for result in results if result.name not in damaged]
+            files = self._overview(sound, damaged | refusals)
+        pages = [file.name for end in ("html", "md") for file in self.path.glob(f"{PREFIX}*.{end}")]
+        return {**dict.fromkeys(sorted(pages)), **files}
+
+    def _overview(self, results: list[Result], refusals: dict[str, str]) -> dict[str, str]:
+        from abtest.report.programme import Programme
+
+        with blaming(self.path):
+            return self.renderer.overview(Programme(results, refusals))
+
+    def _damaged(self, results: list[Result]) -> dict[str, str]:
+        """The reports that would spoil the index, each with its error."""
+        from abtest.report.programme import Programme
+        from abtest.report.render import Renderer
+
+        built_in, errors = Renderer(), {}
+        for result in results:
             try:
-                with self.blaming(result.name):
-                    index_rows([result], {})  # Alone first, so that it cannot spoil the others.
-                results.append(result)
+                with self.blaming(result.name):  # Twice, so that its metrics get their pages.
+                    built_in.overview(Programme([result, result], {}))
             except AbtestError as error:
-                refusals.setdefault(result.name, error.for_committing())
-        files = self.renderer.index(index_rows(results, refusals))
-        return {f"index{ending}": text for ending, text in files.items()}
+                errors[result.name] = error.for_committing()
+        return errors
 
     def _holds(self, name: str, text: str | None) -> bool:
         content = self._content(self.path / name)

@@ -124,7 +124,7 @@ def _row(name: str, result: Result | None, error: str | None) -> IndexRow:
 def _warnings(result: Result) -> Iterator[str]:
     if not result.decision:
         headline = result.recommendation.reasons[0]
-        yield from (stop for stop in wording.variants_to_stop(result).values() if stop != headline)
+        yield from (stop for stop in wording.orders_to_stop(result).values() if stop != headline)
     for check in standing.checks_of(result):
         if check.is_alert:
             yield f"{check.name}: {check.message}"
@@ -158,7 +158,7 @@ def _primary_lift(result: Result) -> str:
     advice, harmful = result.recommendation, wording.variants_to_stop(result)
     variant = shipped_variant(result) or advice.variant
     if harmful and advice.verdict == "keep_running":
-        variant = next(iter(harmful))
+        variant = harmful[0]
     candidates = [
         (metric.title or name, metric, comparison)
         for name, metric in result.metrics.items()

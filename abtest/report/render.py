@@ -12,7 +12,6 @@ from markupsafe import Markup
 from abtest import __version__, stable_json
 from abtest.errors import AbtestError, Problem, suggest
 from abtest.report import SIGNATURE, markdown, prose
-from abtest.report.index import IndexRow, groups_of
 from abtest.report.programme import Programme
 from abtest.report.view import ReportView
 from abtest.result import Result
@@ -48,11 +47,6 @@ class Renderer:
         """The HTML of a report that lies in no folder."""
         view = ReportView(result, has_index=False)
         return self._render("report.html.j2", view=view, result=result)
-
-    def index(self, rows: list[IndexRow]) -> dict[str, str]:
-        programme = Programme([], {})
-        programme.rows, programme.groups = rows, groups_of(rows)
-        return {name.removeprefix("index"): text for name, text in self.overview(programme).items()}
 
     def overview(self, programme: Programme) -> dict[str, str]:
         """The index and each shared metric's page, by file name."""

@@ -76,12 +76,16 @@ def verdict_of(result: Result) -> Badge:
     """While the others run on, what there is to do is to stop the variants that do harm."""
     verdict = result.recommendation.verdict
     if verdict == "keep_running" and (harmful := variants_to_stop(result)):
-        return _STOP._replace(text=f"Stop {formatting.listing(list(harmful))}")
+        return _STOP._replace(text=f"Stop {formatting.listing(harmful)}")
     return VERDICTS[verdict]
 
 
-def variants_to_stop(result: Result) -> dict[str, str]:
-    """Each with the sentence that says so. A harmful variant that is already off has none."""
+def variants_to_stop(result: Result) -> list[str]:
+    return list(orders_to_stop(result))
+
+
+def orders_to_stop(result: Result) -> dict[str, str]:
+    """By variant, the sentence that says so. A harmful variant that is already off has none."""
     advice = result.recommendation
     return {
         name: reason

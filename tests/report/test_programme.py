@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from abtest.report.folder import Folder
 from abtest.report.programme import Programme
 from abtest.report.render import Renderer
 from abtest.result import Check, Decision
@@ -109,3 +110,33 @@ def test_an_index_template_written_for_the_first_release_still_works(folder):
     )
     page = Renderer(folder / "own").overview(Programme([named("a")], {}))["index.md"]
     assert "a a Ship True bought: +5% (+3% to +7%) No plan – None" in page
+
+
+def pages_after_indexing(results):
+    for result in results:
+        write(f"reports/{result.name}.json", result.to_json())
+    Folder(Path("reports")).write_index()
+    assert Folder(Path("reports")).index_differences() == []
+    return sorted(file.name for file in Path("reports").glob("metric@*"))
+
+
+def test_a_metric_has_a_page_only_while_it_is_shared(folder):
+    write("reports/metric@notes.md", "Mine.")
+    pages = pages_after_indexing([named("a"), named("b")])
+    assert pages == ["metric@bought.html", "metric@bought.md", "metric@notes.md"]
+    assert "(metric%40bought.md)" in Path("reports/index.md").read_text("utf-8")
+    Path("reports/b.json").unlink()
+    assert pages_after_indexing([]) == ["metric@notes.md"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"decision": Decision("soon", "shipped")},
+        {"metrics": {"bought": replace(metric_of(compared(0.1)), groups={})}},
+    ],
+)
+def test_a_damaged_report_spoils_no_page(folder, damage):
+    pages_after_indexing([named("a"), named("b"), replace(named("bad"), **damage)])
+    assert "bad.json: is damaged" in Path("reports/index.md").read_text("utf-8")
+    assert "(a.md)" in Path("reports/metric@bought.md").read_text("utf-8")
