@@ -29,7 +29,8 @@ def last_day(rows_by_day: Mapping[date, float]) -> LastDay | None:
     for index, day in enumerate(days[:-1]):
         later -= rows[day]
         is_few = later <= max(_FEW_ROWS, _SMALL_SHARE * total) and later < total / 2
-        if is_few and days[-1] > day + 1 and _falls_off(rows, day, days[index + 1]):
+        is_cliff = is_few and days[-1] > day + 1 and _falls_off(rows, day, days[index + 1])
+        if is_cliff and not _trickles_after_a_burst(rows, day):
             return LastDay(date.fromordinal(day), latest, later)
     return LastDay(latest, latest)
 
@@ -40,3 +41,12 @@ def _falls_off(rows: dict[int, float], day: int, next_day: int) -> bool:
     rate = sum(rows.get(day - back, 0) for back in range(behind)) / behind
     seen = sum(rows.get(later, 0) for later in range(next_day, day + ahead + 1))
     return rate * ahead >= _TELLING_ROWS and seen <= _CLIFF * rate * ahead
+
+
+def _trickles_after_a_burst(rows: dict[int, float], day: int) -> bool:
+    """As after a mailing. A day or two set no rate for the feed to fall short of."""
+    week_after = [rows[later] for later in range(day + 1, day + 8) if later in rows]
+    if len(week_after) < _LEAST_DAYS:
+        return False
+    busy_days = sum(_CLIFF * rows.get(day - back, 0) >= min(week_after) for back in range(7))
+    return busy_days < _LEAST_DAYS
