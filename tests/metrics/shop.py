@@ -14,11 +14,12 @@ def _after(times, days):
     return times + (days * 86_400).astype("timedelta64[s]")
 
 
-def simulate(seed, units=2000, lift=0.0, visits=0.12, buys=0.25, loyalty=1.0, ramp=False):
+def simulate(seed, units=2000, lift=0.0, visits=0.12, loyalty=1.0, stay=np.inf, ramp=False):
     """`visits` is a day's average. `lift` raises B's chance to buy, and may be a function of days.
 
-    With a larger `loyalty`, customers differ more, so their history says more. With `ramp`, B has
-    20% of the first week and half of the second, when customers are also twice as keen.
+    With a larger `loyalty`, customers differ more, so their history says more. On average, they
+    came `stay` days before their exposure, and leave as long after it. With `ramp`, B has 20% of
+    the first week and half of the second, when customers are also twice as keen.
     """
     random = np.random.default_rng(seed)
     arrival = random.uniform(0, DAYS, units)
@@ -30,9 +31,12 @@ def simulate(seed, units=2000, lift=0.0, visits=0.12, buys=0.25, loyalty=1.0, ra
 
     user = np.repeat(np.arange(units), random.poisson(keen * visits * (91 + 21)))
     day = random.uniform(-91, 21, len(user))
+    came, leaves = random.exponential(1, (2, units)) * stay
+    is_there = (-came[user] < day) & (day < leaves[user])
+    user, day = user[is_there], day[is_there]
     gain = (lift(day) if callable(lift) else lift) * (is_b[user] & (day >= 0))
     carts = random.random(len(user)) < 0.6
-    pays = carts & (random.random(len(user)) < buys / 0.6 * (1 + gain))
+    pays = carts & (random.random(len(user)) < 0.4 * (1 + gain))
     views = pd.DataFrame({"user": user, "at": _after(exposed[user], day), "kind": "view"})
     views["session"] = np.arange(len(user))
     minute = pd.Timedelta(minutes=1)
