@@ -47,6 +47,11 @@ def notes_on_times(census: Census, calendar: Calendar) -> list[str]:
         f"{last.reached}, up to {last.latest}, as from a wrong clock. They close no window."
         for name, last in _late_rows(census, calendar).items()
     ]
+    notes += [
+        f"No unit is in {name}, so `exclude` left nobody out by it."
+        for name in times.inputs.spec.data.exclude
+        if name in calendar.empty_tables
+    ]
     measured = dict.fromkeys(it.source for it in times.inputs.features if it.source != "data")
     for name in measured if times.inputs.data.time else ():
         grain = times.profile.grains.get(name, 1)

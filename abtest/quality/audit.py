@@ -119,7 +119,9 @@ def _refuse_strangers(session: Session, units: Units, source: TypedSource) -> No
     partner, column = partner_of(units.times, source, _everyone(units, source))
     known = [str(unit) for (unit,) in session.fetch(select(partner, [column], limit=_SAMPLE))]
     is_like_them = set(map(_shape, strays)) & set(map(_shape, known))
-    if not strays or (may_be_empty and len(strays) < _FEW_STRANGERS and is_like_them):
+    # However long a list of staff or bots is, none of them need be in this experiment.
+    is_plausible = len(strays) < _FEW_STRANGERS or source.name in spec.data.exclude
+    if not strays or (may_be_empty and is_plausible and is_like_them):
         return
     other = _partner_label(units, source)
     if not known and other != units.times.inputs.data.label:

@@ -171,3 +171,18 @@ def test_a_guardrail_with_nothing_about_the_units_is_zero(exposures, strangers, 
 def test_a_guardrail_whose_ids_are_of_another_kind_is_refused(exposures, ids):
     with pytest.raises(abtest.AbtestError, match="Ids are exact text"):
         guarded(exposures, pd.DataFrame({"id": ids, "day": DAYS[-1]}))
+
+
+def excluding(exposures, ids):
+    staff = {"rows": [{"id": it} for it in ids]}
+    data = {"unit": "id", "exclude": "staff"}
+    return run_frame(exposures, {"won": {"type": "conversion"}}, data, tables={"staff": staff})
+
+
+def test_a_list_to_exclude_may_hold_none_of_the_units(exposures):
+    result = excluding(exposures, range(9000, 9200))
+    assert result.units == {"A": 2000, "B": 2000} and "No unit is in staff" in result.notes[0]
+    assert not excluding(exposures, [0, 9000]).notes
+    for ids in (["user-1", "user-2"], ["0001", "2"]):
+        with pytest.raises(abtest.AbtestError, match="Ids are exact text"):
+            excluding(exposures, ids)
