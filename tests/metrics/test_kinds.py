@@ -10,7 +10,7 @@ import yaml
 from scipy import stats
 
 import abtest
-from tests.helpers import write
+from tests.helpers import differences, findings, write
 from tests.metrics import shop
 from tests.metrics.simulations import run
 
@@ -145,3 +145,16 @@ def test_a_plan_counts_the_gain_from_automatic_covariates(frames, cli):
         printed = cli("plan", write("spec.yaml", yaml.safe_dump(spec)), "--json")[1]
         units.append(json.loads(printed)["metrics"]["m"]["units"])
     assert units[1] < 0.9 * units[0]
+
+
+def test_shuffled_text_files_give_what_typed_ones_do(frames, tmp_path):
+    """With dates only, the two users of an account are often exposed at once."""
+    seen = frames["seen"].assign(at=lambda it: it["at"].dt.date)
+    logins = frames["logins"].assign(account=lambda it: it.user % 900)
+    frames = frames | {"seen": seen, "logins": logins}
+    spec = shop.spec_of(frames, tmp_path, list(shop.LIBRARY), segments="users.age")
+    expected = findings(abtest.run(spec))
+    for name, source in {"seen": spec["data"], **spec["tables"]}.items():
+        source["path"] = tmp_path / f"{name}.csv"
+        frames[name].sample(frac=1, random_state=0).to_csv(source["path"], index=False)
+    assert differences(findings(abtest.run(spec)), expected, 1e-7) == []

@@ -1,5 +1,6 @@
 """Whatever is typed, the only error is the product's own."""
 
+import json
 import operator
 from contextlib import suppress
 
@@ -8,11 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import abtest
+from abtest.metrics.derived import needs_of
 from abtest.spec.loader import load
 from tests.helpers import ROOT, refusal
+from tests.metrics import shop
 
 EXAMPLES = [
-    (ROOT / "experiments/shop/_defaults.yaml").read_text("utf-8"),
+    (ROOT / "experiments/shop/_defaults.yaml").read_text("utf-8") + "metrics: [purchase_funnel]",
     (ROOT / "experiments/signup.yaml").read_text("utf-8"),
     (ROOT / "tests/formats/1/everything.yaml").read_text("utf-8"),
 ]
@@ -62,6 +65,53 @@ def test_damaged_specs(tmp_path, text, edits):
         assert load(tmp_path / "spec.yaml").spec.digest()
     except abtest.AbtestError as error:
         assert all(problem.file and problem.message for problem in error.problems)
+
+
+def whole_spec():
+    tables = {name: {"path": name, "time": "at"} for name in ("events", "orders", "refunds")}
+    tables |= {name: {"path": name} for name in ("users", "bots", "logins")}
+    tables["invoices"] = {"path": "x", "time": "at", "unit": "account", "via": "logins"}
+    data = {"path": "seen", "unit": "user", "variant": "arm", "time": "at", "exclude": ["bots"]}
+    data |= {"where": {"named": "x"}, "trigger": {"table": "events", "where": "x"}}
+    spec = {"data": data, "tables": tables, "variants": shop.RAMP, "library": shop.LIBRARY}
+    spec["metrics"] = {name: {"use": name} for name in list(shop.LIBRARY)[3:]}
+    spec["segments"] = {"age": {"value": "users.age", "bins": [30]}}
+    return json.loads(json.dumps(spec | {"covariates": "auto"}))
+
+
+def places_in(tree):
+    for key in tree if isinstance(tree, dict) else range(len(tree)):
+        yield tree, key
+        if isinstance(tree[key], dict | list):
+            yield from places_in(tree[key])
+
+
+WORDS = st.sampled_from(
+    [
+        *("use", "formula", "table", "where", "steps", "via", "from", "to", "before", "value"),
+        *("type", "periods", "window", "covariates", "among", "numerator", "per_unit", "count"),
+        *("revenue", "net", "checkout", "wait", "orders", "data", "auto", "7d", "funnel", "ratio"),
+    ]
+)
+VALUES = st.recursive(
+    WORDS, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=2)
+)
+
+
+@settings(max_examples=400)
+@given(st.lists(st.tuples(st.integers(0, 10**4), st.none() | WORDS, VALUES), max_size=2))
+def test_any_value_under_any_key(edits):
+    spec = whole_spec()
+    for index, new_key, value in edits:
+        places = list(places_in(spec))
+        holder, key = places[index % len(places)]
+        holder[new_key if new_key and isinstance(holder, dict) else key] = value
+    try:
+        loaded = load(spec).spec
+    except abtest.AbtestError as error:
+        assert edits and all(problem.key for problem in error.problems)
+    else:
+        assert loaded.digest() and all(needs_of(loaded, name) for name in loaded.metrics)
 
 
 @settings(max_examples=400)
