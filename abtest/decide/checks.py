@@ -107,7 +107,8 @@ def _one_split(
         " / ".join(percent(amount / side.sum(), 3) for amount in side)
         for side in (observed, shares)
     )
-    facts = f"{subject} are split {seen}, against {intended} intended ({p_in_words(p_value)})"
+    facts = f"{subject} are split {seen} between {listing(planned)}"
+    facts += f", against {intended} intended ({p_in_words(p_value)})"
     if p_value >= WARN_BELOW:
         return Check("pass", p_value, f"{facts}.")
     if p_value >= FAIL_BELOW:

@@ -52,7 +52,7 @@ def _expected_end(spec: Spec, plan: Plan, measured: Measurements, stage: Stage) 
             ends.append(max(reached, least))
     end = min(filter(None, ends), default=None)
     if end and calendar.as_of and end <= calendar.as_of:
-        return max(days_needed(spec, measured).values())
+        return max(days_needed(spec, measured).values(), default=end)
     longest = max(spec.window_days(name) for name in spec.deciding)
     return end and end + timedelta(days=longest)
 

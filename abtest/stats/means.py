@@ -90,10 +90,12 @@ def fieller(
     linear = lift + math.copysign(overlap**2, baseline)
     # Expanded, so that the squared lift cancels on paper and not in floating point.
     discriminant = (
-        spread**2 * quadratic
+        spread * spread * quadratic
         + (lift * base) ** 2
         + math.copysign(overlap**2, baseline) * (linear + lift)
     )
+    if not math.isfinite(discriminant):
+        return None
     half = math.sqrt(max(discriminant, 0.0))
     return (linear - half) / quadratic, (linear + half) / quadratic
 

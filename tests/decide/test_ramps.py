@@ -69,7 +69,10 @@ def test_a_waiver_that_is_not_needed_changes_nothing():
 def test_each_phase_is_held_to_its_own_split():
     result = run_frame(weeks(TENTH, HALF), RATE, DATA, variants=phases(TENTH, {"A": 55, "B": 45}))
     assert result.checks["sample_ratio"].status == "fail"
-    assert "phase from 2026-03-09" in result.checks["sample_ratio"].message
+    assert (
+        "2026-03-09, the units are split 50% / 50% between A and B"
+        in result.checks["sample_ratio"].message
+    )
 
 
 def test_variants_that_join_or_leave_meet_only_their_own_days():

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from abtest.stats.means import fieller
 from tests.helpers import run_frame
 from tests.stats.samples import arms, counts, frame_of, run_counts, seeds
 
@@ -92,3 +93,7 @@ def test_lift_keeps_the_sign_of_the_effect_when_the_control_is_negative():
 def test_auto_picks_fisher_for_small_expected_counts():
     assert run_counts([[4, 96], [5, 95]]).comparisons["B"].test == "fisher"
     assert run_counts([[5, 95], [5, 95]]).comparisons["B"].test == "chi_square"
+
+
+def test_an_interval_too_wide_to_square_leaves_the_lift_unbounded():
+    assert fieller(1.0, 1.0, 1e200, 0.0, 0.0) is None
