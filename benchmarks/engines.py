@@ -48,7 +48,7 @@ def _postgres() -> Iterator[str]:
 
 
 def _spark() -> Iterator[str]:
-    with servers.spark_connect() as (url, _, _):
+    with servers.spark_connect(is_timed=True) as (url, _, _):
         _cost(url, 10**5)  # The server compiles its own code on the first queries.
         yield from (_cost(url, units) for units in _SIZES)
 

@@ -103,7 +103,7 @@ class Handler(BaseHTTPRequestHandler):
         """Says where a service principal gets its token."""
         root = f"https://{self.headers['Host']}/oidc"
         endpoints = {"authorization_endpoint": root, "token_endpoint": f"{root}/token"}
-        self.reply(200, json.dumps(endpoints if "oauth" in self.path else {}).encode())
+        self.reply(200, json.dumps(endpoints | {"oidc_endpoint": root}).encode())
 
     def do_POST(self):
         asked, answer = self.rfile.read(int(self.headers["Content-Length"])), TMemoryBuffer()

@@ -128,7 +128,7 @@ def _spark(program):
 
 
 @contextmanager
-def spark_connect():
+def spark_connect(is_timed=False):
     """Gives the URL, the port of the web UI, and the process."""
     with TemporaryDirectory() as name:
         port, ui = free_port(), free_port()
@@ -141,6 +141,11 @@ def spark_connect():
             "spark.sql.shuffle.partitions": 4,
             "spark.sql.session.timeZone": "Asia/Tokyo",
         }
+        if not is_timed:  # On a few rows, compiling takes longer than running.
+            settings["spark.driver.extraJavaOptions"] = (
+                "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"
+            )
+            settings["spark.sql.shuffle.partitions"] = 2
         command = [_spark("spark-submit"), "--master", "local[2]"]
         command += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer"]
         command += [it for key, value in settings.items() for it in ("--conf", f"{key}={value}")]

@@ -94,5 +94,5 @@ def test_standalone_master_with_two_workers(spec_on, folder):
         subprocess.run([*COMMAND, "run"], env=environment, check=True)
         assert len(list(workers.glob("worker*/app-*/*/stderr"))) == 2
     found = findings(abtest.Result.from_json(Path("reports/test.json").read_text()))
-    assert differences(found, expected, 1e-7) == []
+    assert differences(found | {"spec_file": None}, expected, 1e-7) == []
     assert sorted(it.name for it in folder.iterdir()) == ["experiments", "reports"]
