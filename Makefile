@@ -33,9 +33,9 @@ simulate: .venv/.dev
 	$(BIN)/python -m benchmarks.error_rates
 
 # The peer needs Python 3.12 or later, and both sides must run on one interpreter.
-benchmark:
+benchmark: $(PROGRAMS)/.installed
 	$(PYTHON) -m venv benchmarks/.work/venv
-	benchmarks/.work/venv/bin/pip install -q -r benchmarks/requirements.txt -e .
+	benchmarks/.work/venv/bin/pip install -q -r benchmarks/requirements.txt -e ".[clickhouse,lakes]"
 	benchmarks/.work/venv/bin/python -m benchmarks.speed $(ONLY)
 
 # Debian has neither Trino nor MinIO. Snowflake's emulator needs older libraries than abtest does.

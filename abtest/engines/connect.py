@@ -31,6 +31,11 @@ def connect(loaded: LoadedSpec, frame: object = None) -> AbstractContextManager[
     if server := server_of(connection.url):
         if len(used) < len(spec.sources):
             raise refusal("cannot be joined to local data. Put every source on the server.", *key)
+        for name, source in spec.sources.items():
+            # `validate` cannot see this where a variable holds the URL.
+            if source.query and (source.path or source.rows):
+                message = "cannot reshape files on a server. Remove `path` or `query`."
+                raise refusal(message, *source_key(name), "query")
         module = import_extra(f"abtest.engines.{server}", server, key)
         opening = module.open_engine(loaded, connection.url, key)
     else:

@@ -133,7 +133,7 @@ def _local_table(pattern: str, folders: Sequence[Path]) -> tuple[TableFormat, Pl
         for place in places_of(posixpath.normpath(pattern.replace("\\", "/"))):
             for table_format, log in LOG_FOLDERS.items():
                 path = folder / place.table / log
-                names = (file.name for file in path.glob("*")) if is_inside_root(path) else ()
+                names = glob.iglob("*", root_dir=path) if is_inside_root(path) else ()  # noqa: PTH207
                 if any(map(LOG_FILES[table_format].fullmatch, names)):
                     return table_format, Place(str(path.parent.resolve()), place.rest)
     return None
@@ -142,9 +142,11 @@ def _local_table(pattern: str, folders: Sequence[Path]) -> tuple[TableFormat, Pl
 def _refuse_tables_inside(pattern: str, folders: Sequence[Path], key: KeyPath) -> None:
     """A folder or a glob may lead into tables that the spec does not name."""
     for folder in folders:
-        if (folder / pattern).is_file() or not is_inside_root(folder / pattern):
+        # Unlike Path's methods, these raise nothing for a name that no file can have.
+        if not is_inside_root(folder / pattern) or os.path.isfile(folder / pattern):  # noqa: PTH113
             continue
-        search = f"{glob.escape(pattern)}/**/" if (folder / pattern).is_dir() else pattern
+        is_folder = os.path.isdir(folder / pattern)  # noqa: PTH112
+        search = f"{glob.escape(pattern)}/**/" if is_folder else pattern
         matches = glob.glob(search, root_dir=folder, recursive=True)  # noqa: PTH207
         for name in sorted({os.path.split(match)[0] for match in matches}):
             if table := _local_table(name, [folder]):

@@ -19,8 +19,8 @@ _ACTING = re.compile(
     re.I,
 )
 _ACTING_ON_CLICKHOUSE = re.compile(r"(?i:file|catboostEvaluate)|ai[A-Z]\w*")
-_CLICKHOUSE_TABLE_FUNCTIONS = ("numbers", "values", "generate_series", "generateseries")
-"""Its others read files, reach other servers or run programs."""
+_HARMLESS_ON_CLICKHOUSE = re.compile(r"numbers|values|generate_?series|to\w+|now|yesterday", re.I)
+"""Other table functions read files, reach other servers or run programs."""
 _ONLY_READ = "Specs only read, and never write."
 
 
@@ -60,9 +60,9 @@ def _one_select(query: str, flavour: str, key: KeyPath) -> str:
         or statements[0].find(*writes)
     ):
         raise refusal(f"must be one SELECT statement. {_ONLY_READ}", *key)
-    for call in statements[0].find_all(exp.Anonymous):
-        if _ACTING.fullmatch(call.name):
-            raise refusal(f"cannot call {call.name}. {_ONLY_READ}", *key)
+    for name in map(_name, statements[0].find_all(exp.Func)):
+        if _ACTING.fullmatch(name):
+            raise refusal(f"cannot call {name}. {_ONLY_READ}", *key)
     if flavour == "clickhouse":
         _refuse_more_than_tables(statements[0], key)
     words = [token for token in tokens if token.token_type != sqlglot.TokenType.SEMICOLON]
@@ -75,16 +75,25 @@ def _refuse_more_than_tables(statement: Any, key: KeyPath) -> None:
     if any(node.args.get("settings") for node in statement.walk()):
         raise refusal("cannot have SETTINGS, as they would override the run's limits.", *key)
     for call in statement.find_all(exp.Func):
-        name = call.name if isinstance(call, exp.Anonymous) else call.sql_name()
-        operand = call
-        while isinstance(operand.parent, exp.Paren):
-            operand = operand.parent
-        is_listed = isinstance(operand.parent, exp.In) and operand.arg_key != "this"
-        stands_alone = is_listed and len(operand.parent.expressions) < 2
-        is_table = isinstance(call.parent, exp.Table) or (
-            stands_alone and isinstance(call, exp.Anonymous) and not name.startswith("to")
-        )
+        name = _name(call)
         if _ACTING_ON_CLICKHOUSE.fullmatch(name) or (
-            is_table and name.lower() not in _CLICKHOUSE_TABLE_FUNCTIONS
+            _may_be_table(call) and not _HARMLESS_ON_CLICKHOUSE.fullmatch(name)
         ):
             raise refusal(f"cannot call {name}. A query reads tables and views only.", *key)
+
+
+def _may_be_table(call: Any) -> bool:
+    """ClickHouse also takes a call for a table where it is all that follows IN."""
+    from sqlglot import exp
+
+    operand = call
+    while isinstance(operand.parent, exp.Paren):
+        operand = operand.parent
+    follows_in = isinstance(operand.parent, exp.In) and operand.arg_key != "this"
+    is_alone = follows_in and len(operand.parent.expressions) < 2
+    return isinstance(call.parent, exp.Table) or (is_alone and isinstance(call, exp.Anonymous))
+
+
+def _name(call: Any) -> str:
+    """sqlglot keeps the name of a function that it does not know in another place."""
+    return str(call.name if call.key == "anonymous" else call.sql_name().lower())

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from abtest.spec.connections import connection_problem
+from tests.engines.helpers import plain_spec
 from tests.helpers import refusal, write
 
 
@@ -86,3 +87,16 @@ def test_an_unknown_engine_is_refused_without_its_variables(typed):
 @pytest.mark.parametrize("typed", ["${URL}", "${SCHEME}://host", "SC://host", "a/${NAME}.duckdb"])
 def test_what_may_name_an_engine_passes(typed):
     assert connection_problem(typed) is None
+
+
+@pytest.mark.parametrize("path", ["a" * 5000, "a\0b/c", "["], ids=["long", "nul", "bracket"])
+def test_looking_for_a_lake_table_raises_nothing(folder, path):
+    data = {"path": path, "variant": "arm"}
+    keys = {"variants": {"control": "A"}, "metrics": {"won": {"type": "conversion"}}}
+    assert refusal({"data": data, **keys}).startswith("data.path: ")
+
+
+def test_a_query_beside_a_path_is_refused_on_a_server(monkeypatch):
+    monkeypatch.setenv("WAREHOUSE_URL", "sc://127.0.0.1:1")
+    message = refusal(plain_spec(path="a.parquet", query="select * from source"))
+    assert message.startswith("data.query: cannot reshape")

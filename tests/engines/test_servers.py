@@ -166,6 +166,13 @@ def test_max_bytes_counts_all_the_queries_of_a_run(use):
             engine.fetch(counting)
 
 
+def test_bigquery_explains_missing_credentials(folder, monkeypatch):
+    monkeypatch.setenv("WAREHOUSE_URL", "bigquery://made-up/shop")
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", "absent.json")
+    monkeypatch.delenv("BIGQUERY_EMULATOR_HOST", raising=False)
+    assert "cannot connect: File absent.json was not found" in refusal(plain_spec(table="users"))
+
+
 def test_bigquery_jobs_have_a_label_and_a_time_limit(use):
     use("bigquery")
     abtest.run(plain_spec(table="users", timeout="2min") | {"name": "Checkout_2"})
