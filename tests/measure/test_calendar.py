@@ -60,7 +60,7 @@ def test_a_longer_table_closes_only_its_own_windows(frames, tmp_path):
     "plan",
     [
         {"end": "2026-03-06"},
-        {"units": 300, "min_days": 2, "timezone": "America/New_York"},
+        {"units": 150, "min_days": 2, "timezone": "America/New_York"},
         {"end": "2026-03-06", "timezone": "Asia/Kolkata", "stopping": "anytime"},
     ],
     ids=["end", "units", "anytime"],
