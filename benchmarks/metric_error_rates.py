@@ -38,8 +38,8 @@ def main() -> None:
     for design, runs in _RUNS.items():
         for name, counts in simulations.findings(design, range(runs)).items():
             label = ", with ".join(filter(None, [_FEATURES[name], design]))
-            shares = (counts[finding] / runs for finding in ("higher", "lower", "withheld"))
-            row(label, f"{runs:,}", *(f"{share:.1%}" for share in shares))
+            rates = (counts[finding] / runs for finding in ("higher", "lower", "withheld"))
+            row(label, f"{runs:,}", *(f"{rate:.1%}" for rate in rates))
         sys.stdout.flush()
 
 
