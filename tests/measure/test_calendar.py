@@ -86,3 +86,11 @@ def test_a_complete_report_holds_still_as_the_logs_grow(frames, tmp_path, plan, 
         assert result.progress.complete
         reports.append(result.to_json().splitlines())
     assert reports[0] == reports[1] == reports[2]
+
+
+def test_a_plan_waits_for_the_table_of_its_trigger(frames, tmp_path):
+    keys = {"data": {"trigger": {"table": "events"}}, "plan": PLAN | {"end": "2026-03-15"}}
+    stalled = frames | {"events": until(frames, "2026-03-07")["events"]}
+    progress = abtest.run(shop.spec_of(stalled, tmp_path, ["bought"], **keys)).progress
+    assert (progress.complete, progress.waiting_for) == (False, ["events"])
+    assert abtest.run(shop.spec_of(frames, tmp_path, ["bought"], **keys)).progress.complete
