@@ -63,10 +63,9 @@ class Experiment:
         self.as_of = as_of
         self.rows = {name: self._read(source) for name, source in self.sources.items()}
         self.closed = self.plan.get("end")
-        self.units = self._enrol()
         if planned_day := self._day_of_planned_units():
             self.closed = min(planned_day, self.closed or date.max)
-            self.units = self._enrol()
+        self.units = self._enrol()
 
     def instant(self, moment):
         moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
@@ -96,7 +95,7 @@ class Experiment:
             for row in self.sources[name]["rows"]
         )
 
-    def _enrol(self):
+    def _enrol(self, keeps_unordered=False):
         phases = [self.instant(it["start"]) for it in self.spec["variants"].get("phases", [])]
         starts = phases[:1] + ([self.instant(self.plan["start"])] if self.plan else [])
         rows = [
@@ -116,13 +115,14 @@ class Experiment:
             arms = {row["arm"] for row in together if row["at"] == dealt}
             if len({row["arm"] for row in together}) > 1:
                 self.mixed.add(cluster_of[user])
-            if len(arms) > 1:
+            if len(arms) > 1 and not keeps_unordered:
                 self.unordered.add(cluster_of[user])
                 continue
             exposed = min(row["at"] for row in own)
             first_seen = min(row["at"] for row in self.rows["data"] if row["user"] == user)
             phase = sum(dealt >= start for start in phases[1:])
-            units.append(Unit(user, *arms, cluster_of[user], phase, exposed, first_seen, exposed))
+            arm = min(arms)
+            units.append(Unit(user, arm, cluster_of[user], phase, exposed, first_seen, exposed))
         for table in self.data.get("exclude", []):
             units = [unit for unit in units if not self.rows_of(unit, table, units)]
         self.exposed = units
@@ -144,7 +144,7 @@ class Experiment:
         return row["day"] <= (self.closed or date.max)
 
     def _day_of_planned_units(self):
-        days = sorted(self.day(unit.enrolled) for unit in self.units)
+        days = sorted(self.day(unit.enrolled) for unit in self._enrol(keeps_unordered=True))
         if len(days) < self.plan.get("units", float("inf")):
             return None
         return max(days[self.plan["units"] - 1], days[0] + (self.plan["min_days"] - 1) * DAY)
