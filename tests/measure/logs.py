@@ -61,8 +61,8 @@ def _tables(random):
     users = _log(random, (8, 25), -4, 4, plan=["free", "pro"], age=[20, 30, 49, 50])
     for rows in ([orders], [orders, events], [], [], [], [])[random.randrange(6)]:
         rows[:] = [row | {"at": row["at"].date()} for row in rows]
-    logins += [{"user": USERS + 1, "account": 9}]
-    invoices += [sure[0] | {"account": 9}]
+    logins += [row | {"account": row["user"]} for row in sure]
+    invoices += [row | {"account": row["user"], "at": _moment(it)} for row in sure for it in (2, 4)]
     users += [{"user": USERS + 1, "at": _moment(0), "plan": "pro", "age": 20}]
     return {
         "events": {"rows": events, "time": "at"},
