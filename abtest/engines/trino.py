@@ -118,6 +118,11 @@ class Trino(Remote):
             return server.timed_out(self.spec)
         if error.error_name == "EXCEEDED_SCAN_LIMIT" and self.budget.left:
             return server.over_budget()
+        if error.error_name == "QUERY_HAS_TOO_MANY_STAGES":
+            advice = (
+                "Put some metrics in another spec, or raise query.max-stage-count on the server."
+            )
+            return self._refused(f"{error.message.partition('. ')[0]}. {advice}", key)
         return self._refused(first_line(error.message), key)
 
 

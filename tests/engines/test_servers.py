@@ -166,6 +166,16 @@ def test_max_bytes_counts_all_the_queries_of_a_run(use):
             engine.fetch(counting)
 
 
+def test_too_many_stages_for_trino_is_explained(use):
+    use("trino")
+    counts = " UNION ALL ".join(
+        f"SELECT MAX(visits + {n}) FROM users GROUP BY arm" for n in range(90)
+    )
+    opening = connect(load(plain_spec(table="users")))
+    with opening as engine, pytest.raises(abtest.AbtestError, match="in another spec"):
+        engine.fetch(counts)
+
+
 def test_bigquery_explains_missing_credentials(folder, monkeypatch):
     monkeypatch.setenv("WAREHOUSE_URL", "bigquery://made-up/shop")
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", "absent.json")
