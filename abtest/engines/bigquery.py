@@ -35,20 +35,11 @@ _RETRY = bigquery.DEFAULT_RETRY.with_timeout(2 * server.CONNECT_SECONDS)
 """By default, the client tries a dead server for ten minutes."""
 
 
-class BigQueryDialect(server.ServerDialect):
+class BigQueryDialect(server.BacktickDialect):
     double_type = "FLOAT64"
     text_type = "STRING"
     integer_type = "INT64"
     most_columns = 10_000
-
-    def quote(self, name: str) -> str:
-        return server.backslashed(name, "`")
-
-    def text(self, value: str) -> str:
-        return server.backslashed(value)
-
-    def plain_name(self, name: str) -> str:
-        return name
 
     def without_nan(self, number: str) -> str:
         return f"IF(IS_NAN({number}), NULL, {number})"
@@ -67,9 +58,6 @@ class BigQueryDialect(server.ServerDialect):
         # Here and below the zone is named, as a project can have a default other than UTC.
         times = {"timestamp": f"DATETIME '{day}'", "instant": f"TIMESTAMP '{day} 00:00:00+00'"}
         return times.get(stored, f"DATE '{day}'")
-
-    def like(self, text: str, pattern: str) -> str:
-        return f"({text} LIKE {self.text(server.backslashed_pattern(pattern))})"
 
     def iso_instant(self, text: str) -> str:
         # It needs seconds, takes at most six decimals of them, and a colon in an offset.

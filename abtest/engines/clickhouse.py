@@ -58,19 +58,10 @@ _STORING = {"enable_materialized_cte": 1}
 _TIMEOUT_EXCEEDED, _TOO_MANY_BYTES = 159, 307
 
 
-class ClickHouseDialect(server.ServerDialect):
+class ClickHouseDialect(server.BacktickDialect):
     double_type = "Nullable(Float64)"
     text_type = "Nullable(String)"
     integer_type = "Nullable(Int64)"
-
-    def quote(self, name: str) -> str:
-        return server.backslashed(name, "`")
-
-    def text(self, value: str) -> str:
-        return server.backslashed(value)
-
-    def plain_name(self, name: str) -> str:
-        return name
 
     def number(self, value: float) -> str:
         return f"toFloat64('{float(value)!r}')"
@@ -95,9 +86,6 @@ class ClickHouseDialect(server.ServerDialect):
 
     def left(self, text: str, count: str) -> str:
         return f"substringUTF8({text}, 1, {self.big_integer(count)})"
-
-    def like(self, text: str, pattern: str) -> str:
-        return f"({text} LIKE {self.text(server.backslashed_pattern(pattern))})"
 
     def precise_sum(self, sql: str) -> str:
         return f"sumKahan({sql})"

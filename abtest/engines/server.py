@@ -63,11 +63,25 @@ def backslashed(text: str, mark: str = "'") -> str:
     return mark + escaped.replace("\n", "\\n").replace("\r", "\\r") + mark
 
 
-def backslashed_pattern(pattern: str) -> str:
-    """A pattern of `Dialect.like`, for engines whose LIKE has no other escape."""
-    return re.sub(
-        r"!([%_])|!?(\\)|!(.)", lambda m: m[3] or f"\\{m[1] or m[2]}", pattern, flags=re.S
-    )
+class BacktickDialect(ServerDialect):
+    """Names go in backticks and keep their case, and a backslash is the only escape."""
+
+    def quote(self, name: str) -> str:
+        return backslashed(name, "`")
+
+    def text(self, value: str) -> str:
+        return backslashed(value)
+
+    def plain_name(self, name: str) -> str:
+        return name
+
+    def like(self, text: str, pattern: str) -> str:
+        def escaped(match: re.Match[str]) -> str:
+            character = match[0][-1]
+            return f"\\{character}" if character in "%_\\" else character
+
+        respelt = re.sub(r"!.|\\", escaped, pattern, flags=re.S)
+        return f"({text} LIKE {self.text(respelt)})"
 
 
 def tag(spec: Spec) -> str:
