@@ -203,6 +203,8 @@ def days_needed(spec: Spec, measured: Measurements) -> dict[str, date]:
     if not closed:
         return {}
     needs = {"data": closed}
+    if trigger := spec.data.trigger:
+        needs[trigger.table] = closed
     for name, source in _awaited(spec, measured.calendar):
         if spec.sources[source].time:
             last = measured.calendar.window_ends.get(name, closed)

@@ -54,6 +54,8 @@ def left_out(
     for table, query in units.exposures.narrowing.excluded.items():
         add(f"in {table}", "units", [(variants[at], count) for at, count in session.fetch(query)])
     for name, counts in census.tables.items():
+        if inputs.spec.plan and not inputs.sources[name].time:
+            continue  # It grows after the plan is complete, and the report must hold still.
         read = [it for it in counts if it.day is None or it.day <= (as_of or date.max)]
         add(f"{name}: `where`", "rows", [(None, it.rows) for it in read if not it.is_kept])
         if sum(rollup.source == name for rollup in units.rollups) == 1:

@@ -64,7 +64,9 @@ class Times:
     def is_enrolled(self) -> str | None:
         """Of a row of `data`."""
         data, strays = self.inputs.data, map(self.clock.dialect.text, self.profile.strays)
-        is_variant = f"{self.inputs.label} NOT IN ({', '.join(strays)})"
+        # By name in a report, as a stray label could be somebody's id.
+        listed = self.profile.constant("stray_labels", ", ".join(strays))
+        is_variant = f"{self.inputs.label} NOT IN {listed}"
         return all_of(
             data.kept,
             self.is_read(data),

@@ -18,7 +18,7 @@ _SPREAD_ADVICE = (
     "`missing: drop`."
 )
 _ROUNDING = 1e-6
-"""How far from a whole number a count may be, as `rate * n` is."""
+"""By what share a count may miss a whole number, as `rate * n` does with a rounded rate."""
 
 
 class RowValue(NamedTuple):
@@ -89,7 +89,7 @@ def unit_count(reader: Reader, expression: Expression, zero: bool) -> Value:
     text, key, _ = expression
     count = reader.value(text, "number", key, zero=zero, whole=True)
     exact, whole = count.sql, reader.dialect.double(f"FLOOR({count.sql} + 0.5)")
-    slack = reader.dialect.number(_ROUNDING if count.is_computed else 0)
+    slack = f"{reader.dialect.number(_ROUNDING)} * (1 + {whole})" if count.is_computed else "0"
     message = f"{braces_doubled(shown(text))} must be a whole number of units, not {{value}}."
     broken = f"({whole} < 0 OR {exact} > 1e15 OR ABS({exact} - {whole}) > {slack})"
     count.rules.append(Rule(broken, key, message, exact))
