@@ -18,6 +18,7 @@ from abtest.engines.scratch import workspace
 from abtest.engines.server import Budget
 from abtest.errors import KeyPath, refusal
 from abtest.ingest.duckdb_dialect import DIALECT, stored_column
+from abtest.ingest.files.locate import RemoteFiles
 from abtest.ingest.files.source import FileSource
 from abtest.ingest.frames import readable_frame
 from abtest.ingest.macros import macros
@@ -55,6 +56,8 @@ class Embedded(Engine):
                 self._known[query] = self._run(query, source.key)
             return self._known[query]
 
+        if source.remote:
+            source.remote.register(self.connection)
         view = f"abtest_source_{list(self._files | {name: source}).index(name)}"
         self.views[name], relation = source.view(view, fetch)
         self._run(f"CREATE OR REPLACE TEMP VIEW {view} AS {self.views[name]}", source.key)
@@ -184,7 +187,7 @@ def open_sources(
     def opened(name: str) -> Dataset | FileSource:
         key, wanted = source_key(name), frozenset(map(fold, spec.names_read(name)))
 
-        def as_files(source: Source, folders: list[Path]) -> FileSource:
+        def as_files(source: Source, folders: list[Path] | RemoteFiles) -> FileSource:
             return FileSource(source, wanted, folders, scratch, key, spec.words_about(name))
 
         own = spec.sources[name]

@@ -38,7 +38,7 @@ def open_table(
             rows = _delta(location, scratch, budget, key)
         else:
             rows = _iceberg(location, version, scratch, budget, key)
-    return Dataset(rows, label, is_ordered=False)
+    return Dataset(rows, label)
 
 
 def _delta(location: str, scratch: Path, budget: Budget, key: KeyPath) -> Any:

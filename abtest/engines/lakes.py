@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, cast
 from abtest.engines.extras import import_extra
 from abtest.engines.server import Budget
 from abtest.errors import AbtestError, KeyPath, refusal
+from abtest.ingest.files.locate import RemoteFiles
 from abtest.ingest.files.parquet_scans import with_fields
 from abtest.ingest.files.source import FileSource
 from abtest.query.relation import Relation
@@ -32,13 +33,12 @@ class Dataset(NamedTuple):
 
     rows: Any
     label: str
-    is_ordered: bool
 
     def relation(self, connection: Any, view: str) -> Relation:
         """Registers the rows with DuckDB under the name `view`."""
         connection.register(view, self.rows)
         columns = with_fields(view, "", "", lambda query: connection.execute(query).fetchall())
-        return Relation(f"{view} AS source", self.label, columns, is_ordered=self.is_ordered)
+        return Relation(f"{view} AS source", self.label, columns)
 
 
 class Downloaded(NamedTuple):
@@ -51,7 +51,7 @@ class Downloaded(NamedTuple):
 def open_source(
     source: Source,
     folders: list[Path],
-    as_files: Callable[[Source, list[Path]], FileSource],
+    as_files: Callable[[Source, list[Path] | RemoteFiles], FileSource],
     scratch: Path,
     budget: Budget,
     key: KeyPath,
@@ -60,6 +60,8 @@ def open_source(
     lake = _open_lake(source, folders, scratch, budget, (*key, "path"))
     if isinstance(lake, Dataset):
         return lake
+    if isinstance(lake, RemoteFiles):
+        return as_files(source, lake)
     if lake:
         with confined_to(None):  # The copies are this run's own.
             return as_files(lake.source, [lake.folder])
@@ -71,11 +73,13 @@ def open_source(
 
 def _open_lake(
     source: Source, folders: Sequence[Path], scratch: Path, budget: Budget, key: KeyPath
-) -> Dataset | Downloaded | None:
+) -> Dataset | Downloaded | RemoteFiles | None:
     patterns = patterns_of(source)
     if any(map(S3.match, patterns)):
         s3 = import_extra("abtest.engines.s3", "lakes", key)
-        return cast(Dataset | Downloaded, s3.open_objects(source, scratch, budget, key))
+        return cast(
+            Dataset | Downloaded | RemoteFiles, s3.open_objects(source, scratch, budget, key)
+        )
     for pattern in patterns:
         if table := _local_table(pattern, folders):
             table_format, place = table

@@ -1,25 +1,30 @@
-"""Objects on S3. Parquet is read where it is, and other formats are copied here first."""
+"""Objects on S3. Large Parquet is read where it is, and anything else is copied here first."""
 
 import re
-from collections.abc import Sequence
+import threading
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from glob import escape
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any
-from urllib.parse import unquote
+from typing import Any, cast
 
-import pyarrow as pa
-from pyarrow import dataset
+from fsspec.implementations.arrow import ArrowFSWrapper
 
 from abtest.engines import lakes
 from abtest.engines.lakes import S3, Dataset, Downloaded
 from abtest.engines.server import Budget
 from abtest.engines.stores import files_in, refusing, store_of
 from abtest.errors import KeyPath, refusal
-from abtest.ingest.files.locate import MOST_FILES, MOST_UNPACKED_BYTES, is_data
+from abtest.ingest.files.locate import (
+    MOST_FILES,
+    MOST_UNPACKED_BYTES,
+    DataFile,
+    RemoteFiles,
+    is_data,
+)
+from abtest.ingest.files.source import LARGE_BYTES
 from abtest.spec.models import Source
 from abtest.text import shown
 
@@ -28,7 +33,7 @@ _AT_ONCE = 8
 
 def open_objects(
     source: Source, scratch: Path, budget: Budget, key: KeyPath
-) -> Dataset | Downloaded:
+) -> Dataset | Downloaded | RemoteFiles:
     patterns = lakes.patterns_of(source)
     if not all(map(S3.match, patterns)):
         raise refusal("mixes s3:// with local files. Use one or the other.", *key)
@@ -47,24 +52,26 @@ def open_objects(
                     table_format, f"s3://{place.table}", place.rest, label, scratch, budget, key
                 )
             matched[pattern] = _matches(store, path, key)
-        objects = list(
-            {entry.path: entry for entries in matched.values() for entry in entries}.values()
+        typed: Mapping[Any, list[str]] = (
+            source.path if isinstance(source.path, dict) else {None: patterns}
         )
+        by_variant = {
+            variant: list({entry.path: entry for it in own for entry in matched[it]}.values())
+            for variant, own in typed.items()
+        }
+        objects = [entry for entries in by_variant.values() for entry in entries]
+        if len({entry.path for entry in objects}) < len(objects):
+            raise refusal("gives one object for two variants.", *key)
         if len(objects) > MOST_FILES:
             raise refusal(f"matches more than {MOST_FILES:,} files, the limit.", *key)
-        budget.spend(sum(entry.size for entry in objects))
-        is_parquet = all(entry.extension.lower() in ("parquet", "pq") for entry in objects)
-        stays = is_parquet and not isinstance(source.path, dict)
-        if stays and (rows := _parquet(store, [entry.path for entry in objects])) is not None:
-            return Dataset(rows, label, is_ordered=True)
+        budget.spend(size := sum(entry.size for entry in objects))
+        # DuckDB would take a name with any of *?[ for a glob.
+        stays = all(re.fullmatch(r"[^*?[]*\.(parquet|pq)", entry.path, re.I) for entry in objects)
+        if stays and size > LARGE_BYTES:
+            return _in_place(store, by_variant, size)
         folder = _download(store, objects, scratch, key)
-
-    def local(typed: Sequence[str]) -> list[str]:
-        return [escape(entry.path) for pattern in typed for entry in matched[pattern]]
-
-    by_variant = source.path if isinstance(source.path, dict) else {}
-    paths = {variant: local(typed) for variant, typed in by_variant.items()} or local(patterns)
-    return Downloaded(source.model_copy(update={"path": paths}), folder)
+    paths = {variant: [escape(entry.path) for entry in own] for variant, own in by_variant.items()}
+    return Downloaded(source.model_copy(update={"path": paths.get(None, paths)}), folder)
 
 
 def _table_around(store: Any, path: str) -> tuple[lakes.TableFormat, lakes.Place] | None:
@@ -115,7 +122,7 @@ def _is_match(names: list[str], patterns: list[str]) -> bool:
 
 def _download(store: Any, objects: Sequence[Any], scratch: Path, key: KeyPath) -> Path:
     if sum(entry.size for entry in objects) > MOST_UNPACKED_BYTES:
-        message = "would be a download of over 20 GB, the limit. Use Parquet files of one schema."
+        message = "would be a download of over 20 GB, the limit. Use Parquet."
         raise refusal(message, *key)
     folder = Path(mkdtemp(dir=scratch))
 
@@ -132,55 +139,56 @@ def _download(store: Any, objects: Sequence[Any], scratch: Path, key: KeyPath) -
     return folder
 
 
-def _parquet(store: Any, paths: Sequence[str]) -> Any:
-    """None if the files' columns differ, which only the reader of local files can sort out."""
-    parquet = dataset.ParquetFileFormat(
-        read_options=dataset.ParquetReadOptions(coerce_int96_timestamp_unit="us"),
-        default_fragment_scan_options=dataset.ParquetFragmentScanOptions(pre_buffer=False),
-    )
-    folders = _partition_columns(paths)
-    fragments = [parquet.make_fragment(path, store) for path in paths]
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        schemas = list(pool.map(_schema, fragments))
-    try:
-        schema = pa.unify_schemas(schemas, promote_options="permissive")
-    except pa.ArrowException:
-        return None
-    if any(len(own) < len(schema) for own in schemas):
-        return None
-    held = {name.lower() for name in schema.names}
-    folders = {name: values for name, values in folders.items() if name.lower() not in held}
-    partitions = []
-    for index in range(len(paths)):
-        partition = dataset.scalar(True)
-        for name, values in folders.items():
-            column = dataset.field(name)
-            partition &= column == values[index] if values[index].is_valid else column.is_null()
-        partitions.append(partition)
-    schema = pa.schema([*schema, *((name, values.type) for name, values in folders.items())])
-    return dataset.FileSystemDataset.from_paths(paths, schema, parquet, store, partitions)
+class _Url(str):
+    """Stands for a Path, which would make one slash of the two."""
+
+    parents = ()
 
 
-def _schema(fragment: Any) -> Any:
-    """Spark and Hive store times in UTC as INT96, which has no way to say so."""
-    instants = {
-        column.path for column in fragment.metadata.schema if column.physical_type == "INT96"
-    }
-    return pa.schema(
-        field.with_type(pa.timestamp("us", "UTC")) if field.name in instants else field
-        for field in fragment.physical_schema
-    )
+class _OpenObject:
+    """DuckDB's threads share one open file, and each seeks and then reads. So each has a place."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream, self._places = stream, threading.local()
+
+    def tell(self) -> int:
+        return getattr(self._places, "offset", 0)
+
+    def seek(self, offset: int) -> None:
+        self._places.offset = offset
+
+    def read(self, size: int) -> bytes:
+        chunk: bytes = self._stream.read_at(size, self.tell())
+        self.seek(self.tell() + len(chunk))
+        return chunk
+
+    def close(self) -> None:
+        self._stream.close()
 
 
-def _partition_columns(paths: Sequence[str]) -> dict[str, Any]:
-    """From folders named like day=2026-03-01. As dates, they let a scan skip whole folders."""
-    by_path = [dict(re.findall(r"([^/=]+)=([^/]*)/", path)) for path in paths]
-    columns = {}
-    for name in by_path[0]:
-        if all(name in folders for folders in by_path):
-            texts = [unquote(folders[name]) for folders in by_path]
-            cells = [None if text == "__HIVE_DEFAULT_PARTITION__" else text for text in texts]
-            columns[name] = pa.array(cells, pa.string())
-            with suppress(pa.ArrowInvalid):
-                columns[name] = columns[name].cast(pa.date32())
-    return columns
+class _Reader(ArrowFSWrapper):  # type: ignore[misc]
+    """Through this, DuckDB reads a row group at a time. Arrow's own scanner reads far ahead."""
+
+    protocol = "abtest-s3"
+
+    @classmethod
+    def _strip_protocol(cls, path: str) -> str:
+        return path.removeprefix(f"{cls.protocol}://")
+
+    def open(self, path: str, *_: object, **__: object) -> _OpenObject:
+        return _OpenObject(self.fs.open_input_file(self._strip_protocol(path)))
+
+    def register(self, connection: Any) -> None:
+        if not connection.filesystem_is_registered(self.protocol):
+            connection.register_filesystem(self)
+
+
+def _in_place(store: Any, by_variant: Mapping[str | None, Sequence[Any]], size: int) -> RemoteFiles:
+    files = [
+        DataFile(
+            cast(Path, _Url(f"{_Reader.protocol}://{entry.path}")), entry.path, "parquet", variant
+        )
+        for variant, entries in by_variant.items()
+        for entry in entries
+    ]
+    return RemoteFiles(files, size, _Reader(store).register)

@@ -5,20 +5,25 @@ import json
 import os
 import shutil
 import struct
+import subprocess
 import zlib
 from datetime import UTC, date, datetime
 from pathlib import Path
 from uuid import uuid4
 
+import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
 from pyarrow import fs
 
 import abtest
+from abtest.engines.connect import connect
 from abtest.root import confined_to
+from abtest.spec.loader import load
 from tests.engines import servers, warehouse
-from tests.helpers import differences, findings, refusal, write
+from tests.helpers import COMMAND, differences, findings, refusal, write
 
 pytestmark = pytest.mark.engines
 
@@ -38,8 +43,10 @@ def minio():
 
 
 @pytest.fixture
-def bucket(minio, folder):
+def bucket(minio, folder, monkeypatch):
     """Puts an object under a prefix of this test's own, and gives its URL."""
+    for module in ("engines.s3", "ingest.files.source"):  # So that Parquet is not downloaded.
+        monkeypatch.setattr(f"abtest.{module}.LARGE_BYTES", 0)
     prefix = f"lake/{uuid4().hex}"
 
     def put(name, content=None, **options):
@@ -209,6 +216,35 @@ def test_folders_are_columns_and_spark_times_are_instants(bucket):
     keys = spec(bucket("x"), where="day = '2026-03-01'", time="at")
     keys["plan"] = {"start": "2026-03-02", "end": "2026-03-02", "timezone": "Europe/Berlin"}
     assert abtest.run(keys).units == {"A": 50, "B": 50}
+
+
+def test_specs_of_one_run_read_large_objects(bucket):
+    random = np.random.default_rng(0)
+    rows = pa.table({"arm": ["A", "B"] * 200_000, "spend": random.random(400_000)})
+    for name in "ab":
+        write(f"experiments/{name}.yaml", json.dumps(spec(bucket("x/0.parquet", rows))))
+    subprocess.run([*COMMAND, "run"], check=True, capture_output=True)
+    assert json.loads(Path("reports/b.json").read_text())["units"] == {"A": 200_000, "B": 200_000}
+
+
+def test_threads_that_share_an_object_each_read_their_own_bytes(bucket, minio):
+    from abtest.engines.s3 import _Reader
+
+    numbers = np.random.default_rng(0).integers(0, 1000, 200_000)
+    path = bucket("t.parquet", pa.table({"n": numbers}), row_group_size=5000)
+    for _ in range(20):
+        with duckdb.connect(config={"threads": 8, "async_threads": 0}) as connection:
+            _Reader(minio[0]).register(connection)
+            total = connection.execute(f"SELECT SUM(n) FROM read_parquet('abtest-{path}')")
+            assert total.fetchall() == [(numbers.sum(),)]
+
+
+def test_an_object_that_goes_during_a_run_is_refused(bucket, minio):
+    path = bucket("t.parquet", NEW)
+    with connect(load(spec(path))) as engine:
+        minio[0].delete_file(path.removeprefix("s3://"))
+        with pytest.raises(abtest.AbtestError, match="cannot be read"):
+            engine.fetch(f"SELECT MAX(COLUMNS(*)) FROM {engine.relations['data'].sql}")
 
 
 def test_a_column_that_one_object_lacks_is_refused(bucket):

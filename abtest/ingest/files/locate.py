@@ -7,10 +7,10 @@ import posixpath
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from tempfile import NamedTemporaryFile
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from abtest.errors import KeyPath, refusal, suggest
 from abtest.root import is_inside_root, refuse_outside_root
@@ -48,6 +48,15 @@ class DataFile(NamedTuple):
     format: str
     variant: str | None = None
     sheet: str | None = None
+
+
+class RemoteFiles(NamedTuple):
+    """Large Parquet files elsewhere. Their paths are URLs, which only DuckDB opens."""
+
+    files: list[DataFile]
+    size: int
+    register: Callable[[Any], None]
+    """Lets a DuckDB connection read them."""
 
 
 def local_bytes(loaded: LoadedSpec) -> float:

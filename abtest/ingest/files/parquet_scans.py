@@ -35,7 +35,9 @@ def parquet_scans(every_file: Sequence[DataFile], fetch: Fetch) -> list[Scan]:
         if len(files) > 1:
             listed = f"SELECT file_name, LIST(name) FROM parquet_schema({paths}) GROUP BY 1"
             held = {Path(path): set(map(fold, names)) for path, names in fetch(listed)}
-            scan.absent = {n: it.name for it in files for n in every if n not in held[it.path]}
+            scan.absent = {
+                n: it.name for it in files for n in every if n not in held[Path(it.path)]
+            }
         scans.append(scan)
     return scans
 

@@ -7,7 +7,7 @@ from abtest.errors import AbtestError, KeyPath, refusal
 from abtest.ingest.files import overlaps
 from abtest.ingest.files.clues import Clues
 from abtest.ingest.files.json_rows import mapping_records
-from abtest.ingest.files.locate import DataFile, copied, locate
+from abtest.ingest.files.locate import DataFile, RemoteFiles, copied, locate
 from abtest.ingest.files.parquet_scans import leave_out_totals, parquet_scans
 from abtest.ingest.files.parts import HEAD_BYTES, TextFile, tidy_part
 from abtest.ingest.files.records import Unreadable
@@ -18,7 +18,7 @@ from abtest.query.relation import Column, Projection, Relation
 from abtest.spec.models import Data, Source
 from abtest.text import fold
 
-_LARGE_BYTES = 2**21
+LARGE_BYTES = 2**21
 _MOST_COPIED = 20
 
 
@@ -27,7 +27,7 @@ class FileSource:
         self,
         source: Source,
         wanted: frozenset[str],
-        folders: list[Path],
+        folders: list[Path] | RemoteFiles,
         scratch: Path,
         key: KeyPath,
         named: Iterable[str] = (),
@@ -39,9 +39,13 @@ class FileSource:
         self._compared: list[Path] = []
         # Queries outlive the view, whose columns may come in another order once they are tidied.
         self._aliases = Projection("f")
-        self.files = locate(source, folders, scratch, key) if source.path else []
-        self._size = size = sum(file.path.stat().st_size for file in self.files)
-        self.is_large = size > _LARGE_BYTES
+        self.remote = folders if isinstance(folders, RemoteFiles) else None
+        if isinstance(folders, RemoteFiles):
+            self.files, size = folders.files, folders.size
+        else:
+            self.files = locate(source, folders, scratch, key) if source.path else []
+            size = sum(file.path.stat().st_size for file in self.files)
+        self._size, self.is_large = size, size > LARGE_BYTES
         if not self.is_large and len(self.files) <= _MOST_COPIED:
             # Any other is tidied, which is a copy already.
             in_place = ("parquet", "csv", "json") if size > HEAD_BYTES else ("parquet",)
