@@ -32,6 +32,7 @@ test-engines: .venv/.engines $(PROGRAMS)/.installed
 simulate: .venv/.dev
 	$(BIN)/python -m benchmarks.error_rates
 	$(BIN)/python -m benchmarks.metric_error_rates
+	$(BIN)/python -m benchmarks.learning
 
 # The peer needs Python 3.12 or later, and both sides must run on one interpreter.
 benchmark: $(PROGRAMS)/.installed

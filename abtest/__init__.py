@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from abtest.result import Result
     from abtest.runner import run
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["AbtestError", "Result", "__version__", "run"]
 
 _MODULES = {"AbtestError": "errors", "Result": "result", "run": "runner"}

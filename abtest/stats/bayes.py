@@ -60,5 +60,5 @@ def _variance(shape: tuple[float, float]) -> float:
 
 @cache
 def _quadrature() -> tuple[Array, Array]:
-    nodes, weights = special.roots_legendre(64)
+    nodes, weights = np.polynomial.legendre.leggauss(64)
     return nodes, weights
