@@ -73,7 +73,8 @@ def _require_known_format(version: int, file: str) -> None:
 
 def _try_untyped_parts(result: Result) -> None:
     """Raises now whatever a later reader of the dates or the spec would."""
-    for day in filter(None, [result.as_of, result.progress.start if result.progress else None]):
+    start = result.progress.start if result.progress else None
+    for day in filter(None, [result.as_of, result.read_until, start]):
         date.fromisoformat(day[:10])
     analyses_of(result.spec, result.spec)
     if not (result.recommendation.reasons and result.spec["data"]) or "\0" in (

@@ -169,6 +169,15 @@ def test_a_newer_or_damaged_report_is_not_overwritten(cli):
         assert Path("reports/test.json").read_text() == changed
 
 
+@pytest.mark.parametrize("key", ["as_of", "read_until"])
+def test_a_report_whose_date_is_no_date_is_damaged(cli, key):
+    cli("run", spec())
+    report = json.loads(Path("reports/test.json").read_text("utf-8"))
+    write("reports/test.json", json.dumps(report | {"as_of": "2026-03-01", key: "soon"}))
+    status, printed = cli("run", "--check")
+    assert status == 1 and "test.json: is damaged" in printed
+
+
 def test_broken_yaml_marks_the_report_of_its_name(cli):
     cli("run", spec("file", keys="name: other"))
     assert cli("run", spec("file", keys="name: other\n        title: [unclosed"))[0] == 1
