@@ -7,7 +7,6 @@ from datetime import date, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
-from zoneinfo import ZoneInfo
 
 from abtest.engines.connect import connect
 from abtest.errors import AbtestError, Problem, refusal
@@ -18,6 +17,7 @@ from abtest.result import Result
 from abtest.spec.loader import LoadedSpec, load
 from abtest.spec.models import Spec
 from abtest.spec.values import read_date
+from abtest.zones import time_zone
 
 Wait = Literal["opening", "scanning"]
 OnWait = Callable[[Wait], object]
@@ -146,7 +146,7 @@ def horizon_of(spec: Spec, as_of: date | None) -> Horizon:
     if given := as_of or (spec.decision and spec.decision.date):
         return Horizon(given, given=True)
     if spec.plan:  # Today is not over, so its rows are not read.
-        return Horizon(datetime.now(ZoneInfo(spec.plan.timezone)).date() - timedelta(days=1))
+        return Horizon(datetime.now(time_zone(spec.plan.timezone)).date() - timedelta(days=1))
     return Horizon()
 
 

@@ -37,8 +37,6 @@ def tune_process() -> None:
     sys.meta_path.insert(0, _OnFirstUse)
     # Spark warns of its own future, and of each failure that it then raises.
     warnings.filterwarnings("ignore", module="pyspark")
-    # Only the tzdata package, as the system's zones differ from machine to machine.
-    os.environ["PYTHONTZPATH"] = ""
 
 
 @cache

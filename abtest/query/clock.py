@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
 from itertools import pairwise
-from zoneinfo import ZoneInfo
 
 from abtest.query.dialect import Dialect
+from abtest.zones import time_zone
 
 SECOND = 1_000_000
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
@@ -47,7 +47,7 @@ class Clock:
     last: date = date(2000, 1, 1)
 
     def instant(self, moment: datetime) -> int:
-        return microseconds(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(self.zone)) - _EPOCH)
+        return microseconds(moment.replace(tzinfo=moment.tzinfo or time_zone(self.zone)) - _EPOCH)
 
     def end_of(self, day: date) -> int:
         return self.start_of(day + timedelta(days=1))
@@ -56,7 +56,7 @@ class Clock:
         return self.instant(datetime.combine(day, time()))
 
     def date_of(self, instant: int) -> date:
-        return (_EPOCH + timedelta(microseconds=instant)).astimezone(ZoneInfo(self.zone)).date()
+        return (_EPOCH + timedelta(microseconds=instant)).astimezone(time_zone(self.zone)).date()
 
     def from_local(self, local: str) -> str:
         """A wall-clock time that happens twice, or never, takes the offset before the change."""
@@ -94,7 +94,7 @@ class Clock:
         return f"({moment} {sign} CASE {branches} ELSE {self._changes[-1][2]} END)"
 
     def _offset(self, instant: int) -> int:
-        moment = (_EPOCH + timedelta(microseconds=instant)).astimezone(ZoneInfo(self.zone))
+        moment = (_EPOCH + timedelta(microseconds=instant)).astimezone(time_zone(self.zone))
         return microseconds(moment.utcoffset() or timedelta())
 
     @cached_property

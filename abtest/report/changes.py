@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
 
 from abtest import stable_json
 from abtest.formatting import p_equals
@@ -13,6 +12,7 @@ from abtest.report.edits import analyses_of, as_text, edited_keys
 from abtest.report.stored import blaming
 from abtest.result import Comparison, Metric, Result
 from abtest.spec.models import Spec
+from abtest.zones import time_zone
 
 
 class Snapshot(NamedTuple):
@@ -144,7 +144,7 @@ def _has_started(report: Result | None, *specs: Spec | None) -> bool:
         if not spec.plan:  # Its data set is finished.
             return True
         start = spec.plan.start
-        if start.replace(tzinfo=start.tzinfo or ZoneInfo(spec.plan.timezone)) <= datetime.now(UTC):
+        if start.replace(tzinfo=start.tzinfo or time_zone(spec.plan.timezone)) <= datetime.now(UTC):
             return True
     return False
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Annotated, Any, Literal, NamedTuple
-from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator, WithJsonSchema
 
 from abtest.errors import suggest
 from abtest.result import Size
 from abtest.text import shown
+from abtest.zones import zone_names
 
 _DURATION_UNITS = {
     **dict.fromkeys(("s", "second", "seconds"), timedelta(seconds=1)),
@@ -239,11 +239,9 @@ def _target(raw: object) -> float | dict[str, float]:
 
 def _zone(raw: object) -> str:
     name = read_text(raw)
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        hint = suggest(name, sorted(available_timezones()), "time zones")
-        raise ValueError(f"{shown(name)} is not a time zone. {hint}") from None
+    if name not in zone_names():
+        hint = suggest(name, sorted(zone_names()), "time zones")
+        raise ValueError(f"{shown(name)} is not a time zone. {hint}")
     return name
 
 
