@@ -70,7 +70,7 @@ def main() -> None:
             "peer": [sys.executable, _PEER, *files],
             "bare": [sys.executable, _BARE, *files],
         }
-        costs = in_turns(commands | {"abtest": run_command(folder)}, 3)
+        costs = in_turns(commands | {"abtest": run_command(folder)}, 1)
         _require_agreement(json.loads(costs["peer"].output))
         ratios = {name: f"{costs['peer'].seconds / it.seconds:.2f}x" for name, it in costs.items()}
         row(
@@ -87,7 +87,7 @@ def main() -> None:
     row("300 experiments, text ids", many, f"{many.seconds / thirty[TEXT_IDS].seconds:.1f}x")
     shape = list(shapes.values())[1]
     long = logs.events(10 * EVENTS, USERS, shape, range(-9 * len(DAYS), len(DAYS)))
-    longer = in_turns({"run": run_command(over_files(30, shape, long)[0])}, 3)["run"]
+    longer = once(run_command(over_files(30, shape, long)[0]))
     label = "30 experiments, the sorted log with ten times the history"
     row(label, longer, f"{longer.seconds / thirty[shape].seconds:.2f}x")
 

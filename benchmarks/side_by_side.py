@@ -43,9 +43,9 @@ def main() -> None:
     header("Work", "abtest", "tea-tasting", "Its backend", "Times faster", "Bare script")
     small, large, text = data.units(100_000, "csv"), data.units(10**7), data.units(10**7, "csv")
     _compare("100,000 units, CSV", units_spec(small), "units", [small], rounds=11)
-    _compare("10M units, Parquet", units_spec(large), "units", [large], rounds=9)
+    _compare("10M units, Parquet", units_spec(large), "units", [large])
     for label, path in (("The same, by 11 segment values", large), ("The same, from CSV", text)):
-        _compare(label, units_spec(path, segments=["country"]), "segments", [path], rounds=9)
+        _compare(label, units_spec(path, segments=["country"]), "segments", [path])
     path = data.with_text_ids(10**7)
     _compare("10M units with 32-digit text ids, Parquet", units_spec(path), "units", [path])
     for label, work, size, keys in (
@@ -74,7 +74,7 @@ def event_logs() -> None:
         spec, work = events_spec(*paths), "events"
         if shape.repeats_exposures:
             spec["plan"], work = {"start": "2026-03-02", "end": "2026-03-22"}, "repeated_events"
-        _compare(label, spec, work, paths, rounds=7)
+        _compare(label, spec, work, paths)
 
 
 def _compare(label: str, spec: dict, work: str, paths: Sequence[Path], rounds: int = 5) -> None:

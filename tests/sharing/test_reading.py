@@ -65,7 +65,7 @@ def frames():
 def shared(cli, monkeypatch):
     """Runs the folder together and each spec alone. Gives the specs that the copies served."""
     monkeypatch.setattr(together, "SMALL_BYTES", 1000)
-    monkeypatch.setattr(source, "_LARGE_BYTES", 1000)
+    monkeypatch.setattr(source, "LARGE_BYTES", 1000)
     served, measure = [], SharedReading.measure
 
     def recording(self, loaded, horizon):
