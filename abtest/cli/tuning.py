@@ -12,7 +12,7 @@ from importlib.util import LazyLoader
 from threading import Thread
 
 # SciPy's `from numpy import *` loads these, in a quarter of its whole time, and then uses none.
-_SELDOM_USED = ("numpy.f2py", "numpy.testing", "numpy.polynomial", "numpy.ctypeslib")
+_SELDOM_USED = ("numpy.f2py", "numpy.testing", "numpy.ctypeslib")
 _NEEDED_AFTER = {
     "opening": ["abtest.measure.pipeline"],
     "scanning": ["abtest.decide.analysis", "abtest.report.render"],

@@ -60,6 +60,7 @@ class PostgresDialect(server.ServerDialect):
     double_type = "DOUBLE PRECISION"
     text_type = "TEXT"
     most_columns = 1600
+    copies_expressions = True
 
     def integer(self, sql: str) -> str:
         return f"CAST({sql} AS INT)"  # A boolean cannot be cast to a BIGINT.

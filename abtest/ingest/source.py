@@ -94,7 +94,10 @@ class TypedSource(NamedTuple):
         if bounds and with_undated and self.time_column:
             bounds = f"({bounds}) OR {self.time_column.sql} IS NULL"
         typed = self.typed({POSITION: self.position} if not self.time else {}, bounds)
-        return Shared(f"rows_{self.reader.typed.slug(self.name)}", typed, "on_servers")
+        name = f"rows_{self.reader.typed.slug(self.name)}"
+        if self.reader.steps.columns and self.reader.dialect.copies_expressions:
+            return Shared(name, typed, "always")  # So that each time is parsed once.
+        return Shared(name, typed, "on_servers")
 
     @property
     def position(self) -> str:

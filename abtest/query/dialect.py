@@ -30,6 +30,8 @@ class Dialect(ABC):
     text_type = "VARCHAR"
     integer_type = "BIGINT"
     most_columns = 100_000
+    copies_expressions = False
+    """Whether a subquery's column is worked out anew wherever it is used, however costly."""
     keeps_order = False
     """Whether a window with no order of its own sees a sorted subquery's rows in that order."""
 

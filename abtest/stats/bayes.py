@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.legendre import leggauss
 from scipy import special
 
 from abtest.stats.distributions import critical, upper_tail
@@ -60,5 +61,5 @@ def _variance(shape: tuple[float, float]) -> float:
 
 @cache
 def _quadrature() -> tuple[Array, Array]:
-    nodes, weights = np.polynomial.legendre.leggauss(64)
+    nodes, weights = leggauss(64)
     return nodes, weights

@@ -75,7 +75,7 @@ def calls_it_a_refusal():
     except KeyboardInterrupt:
         raise refusal("cannot be read.", "data")
 
-def measure(*_):
+def measure(*_, **__):
     Path(workspace().name, "people.csv").write_text("ann")
     print("started", flush=True)
     STEP()
