@@ -34,8 +34,8 @@ def outline_of(path: Path, encoding: str | None, most_line_bytes: int) -> Outlin
             if len(rest) + unfinished > most_line_bytes and b"\r" not in rest:
                 has_long_line, rest = True, b""
             block += rest
-            # The first accent, which alone tells the encoding, may come late.
-            if not sample or (sample.isascii() and b"\0" not in sample and not block.isascii()):
+            # Only accents and zero bytes tell the encoding, and the first may come late.
+            if not sample and (b"\0" in block or not block.isascii()):
                 sample = block
             has_open_quotes = has_open_quotes or _has_open_quotes(block)
             has_loose_numbers = has_loose_numbers or _has_loose_numbers(block)
